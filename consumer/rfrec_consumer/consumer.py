@@ -85,7 +85,7 @@ class Consumer:
             self._beat({})
             # Whatever would stop this consumer should do so before it takes partitions from the others.
             self._keeper.open([])
-            self._group = Group(self._settings, self._settings.topic, self._settings.prefix)
+            self._group = Group(self._settings, self._settings.topic, self._settings.prefix, values_only=True)
         group = self._group
         if not group.joining and (group.needs_start or self._handler is None):
             self._start(group)

@@ -9,6 +9,7 @@ from kafka import ConsumerRebalanceListener, OffsetAndMetadata, TopicPartition, 
 
 from rfrec.settings import Settings
 from rfrec.stream import kafka
+from rfrec_consumer.records import read_values_only
 
 SESSION_SECONDS = 6
 # A member that cannot work, such as one cut off from Redis, gives its partitions to the others after this.
@@ -17,6 +18,8 @@ JOIN_SECONDS = 20
 JOIN_POLL_SECONDS = 1
 POLL_MILLISECONDS = 250
 RECORDS_A_POLL = 4000
+# A fetch of compressed, packed records can unpack to a hundred megabytes, and Redis would idle meanwhile.
+BYTES_A_POLL = 2 << 20
 
 
 class Group(ConsumerRebalanceListener):  # type: ignore[misc]
@@ -25,24 +28,26 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
     New partitions are paused until `start` says where to read them.
     """
 
-    def __init__(self, settings: Settings, topic: str, name: str) -> None:
+    def __init__(self, settings: Settings, topic: str, name: str, *, values_only: bool = False) -> None:
         self.partitions: list[int] = []
         self.needs_start = False
         self._settings, self._topic = settings, topic
         self._joining_since: float | None = time.monotonic()
         self._committed: dict[Any, Any] = {}
+        self._records_a_poll = RECORDS_A_POLL
         self._client = kafka.consumer(
             settings,
             group_id=name,
             session_timeout_ms=SESSION_SECONDS * 1000,
             heartbeat_interval_ms=1000,
             max_poll_interval_ms=IDLE_MEMBER_SECONDS * 1000,
-            max_poll_records=RECORDS_A_POLL,
             metadata_max_age_ms=5000,
             fetch_max_bytes=8 << 20,
             # A fetch that leaves out a partition with records in hand holds up that partition's next one.
             fetch_max_wait_ms=100,
         )
+        if values_only:
+            read_values_only(self._client)
         self._client.subscribe([topic], listener=self)
 
     @property
@@ -77,7 +82,7 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
 
     def poll(self) -> dict[int, list[Any]]:
         """The records of each partition. Raises kafka-python's errors as they are."""
-        polled = self._client.poll(POLL_MILLISECONDS)
+        polled = self._client.poll(POLL_MILLISECONDS, self._records_a_poll)
         pause_at = time.monotonic() + JOIN_POLL_SECONDS
         # The client throws away a join that ends between two polls, so these follow back to back.
         while (since := self._joining_since) is not None and not polled and time.monotonic() < pause_at:
@@ -87,7 +92,9 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
                 )
             # After partitions are added, the leader's client forgets halfway that it is joining.
             self._client._coordinator.request_rejoin()
-            polled = self._client.poll(POLL_MILLISECONDS)
+            polled = self._client.poll(POLL_MILLISECONDS, self._records_a_poll)
+        if sizes := [record.serialized_value_size for records in polled.values() for record in records]:
+            self._records_a_poll = min(RECORDS_A_POLL, 1 + BYTES_A_POLL * len(sizes) // max(sum(sizes), 1))
         return {place.partition: records for place, records in polled.items()}
 
     def positions(self) -> dict[int, int]:
