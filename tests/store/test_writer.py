@@ -114,4 +114,8 @@ def test_the_feed_states_new_counts_and_stays_bounded(redis_settings):
 
     entries = store.connection.run("XRANGE", store.keys.first.feed, "-", "+")
     assert 65_536 <= 2000 * len(entries) <= 75_000
-    assert change_feed.decode(entries[-1][1][3]).counts[:6] == ["i0", 0, 0, "i0", 1, 1]
+    counts = change_feed.decode(entries[-1][1][3]).counts
+    assert sorted(counts[at + 1 : at + 3] for at, part in enumerate(counts) if part == "i0") == [
+        [0, 0],
+        [1, 1],
+    ]

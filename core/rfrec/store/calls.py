@@ -7,11 +7,12 @@ from itertools import chain
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from rfrec.events import Event, Rejection
 from rfrec.store.connection import Command, Script
 from rfrec.store.keys import Keys, ShardKeys
-from rfrec.store.ledger import CODE_BITS, ERASE, LARGE_LEDGER, RETRACTED, TIME_SHIFT
+from rfrec.store.ledger import CODE_BITS, ERASE, LARGE_LEDGER, RETRACTED, TIME_SHIFT, unpack
 from rfrec.store.meta import Meta
 from rfrec.store.positions import Position
 
@@ -24,6 +25,7 @@ class Call:
         self.markers: list[tuple[str, int]] = []
         self.events = self.rejected = self.stale = 0
         self._ledgers: dict[str, dict[str, int]] = {}
+        self._items: dict[str, None] = {}
         self._catalogue: list[tuple[str, str | bool]] = []
         self._catalogue_entries: list[int] = []
 
@@ -31,18 +33,22 @@ class Call:
     def work(self) -> int:
         """What the call costs Redis, in events.
 
-        A user's keys cost about as much as two more. A user who fills a call probably has a large ledger,
-        whose index doubles the cost of each event.
+        An event whose item is already in the call costs half, and a user's keys about as much as two events.
+        A user who fills a call probably has a large ledger, whose index doubles the cost of each event.
         """
         users = len(self._ledgers)
-        return self.events + 2 * users + self.events // max(users, 1)
+        return (
+            (self.events + len(self._items) + len(self._catalogue)) // 2
+            + 2 * users
+            + self.events // max(users, 1)
+        )
 
     def move(self, partition: int, start: Position, end: Position) -> None:
         self.moves.append((str(partition), start.encode(), end.encode(), end.offset))
 
     def add(self, partition: int, outcomes: list[Event | Rejection]) -> None:
         """Count a `forget` as passed. Its marker and its erasures go in earlier calls."""
-        ledgers, source = self._ledgers, partition << CODE_BITS
+        ledgers, items, source = self._ledgers, self._items, partition << CODE_BITS
         self.events += len(outcomes)
         outcome: Any
         for outcome in outcomes:
@@ -53,6 +59,7 @@ class Call:
             stamp = time << TIME_SHIFT | source
             if op == "rate" or op == "retract":
                 entry = stamp | (level + 1 if op == "rate" else RETRACTED)
+                items[item] = None
                 if user not in ledgers:
                     ledgers[user] = {item: entry}
                 elif stamp >> CODE_BITS >= ledgers[user].get(item, 0) >> CODE_BITS:
@@ -65,12 +72,13 @@ class Call:
 
     def erase(self, user: str, items: Iterable[str]) -> None:
         self._ledgers[user] = dict.fromkeys(items, ERASE)
+        self._items |= dict.fromkeys(self._ledgers[user])
 
     def command(self, meta: Meta, keys: Keys, shard: ShardKeys) -> Command:
-        ledgers = self._ledgers
-        entry_items = list(chain.from_iterable(ledgers.values()))
-        item_ids = list(dict.fromkeys(entry_items))
+        ledgers, item_ids = self._ledgers, list(self._items)
         lua_index = dict(zip(item_ids, range(1, len(item_ids) + 1), strict=True))
+        indices = list(map(lua_index.__getitem__, chain.from_iterable(ledgers.values())))
+        entries = struct.pack(f">{len(indices)}Q", *chain.from_iterable(map(dict.values, ledgers.values())))
         declared = [
             *(shard.meta, shard.positions, shard.rebuild, shard.totals, shard.users, shard.retractors),
             *(shard.items, shard.forgotten, shard.large, shard.recency, shard.feed, shard.weights),
@@ -83,11 +91,15 @@ class Call:
             *(os.urandom(6).hex(), meta.scale.labels, len(shard.ledger) + 1, len(shard.item_counts) + 1),
             *(LARGE_LEDGER, self.moves, self.events, self.rejected, self.markers),
             list(map(len, ledgers.values())),
-            list(map(lua_index.__getitem__, entry_items)),
-            *(item_ids, self._catalogue),
-        )
-        entries = struct.pack(
-            f">{len(entry_items)}Q", *chain.from_iterable(map(dict.values, ledgers.values()))
+            *(indices, item_ids, *_item_sums(indices, entries), self._catalogue),
         )
         catalogue_entries = struct.pack(f">{len(self._catalogue)}Q", *self._catalogue_entries)
         return _APPLY(declared, [meta.encoded, msgspec.msgpack.encode(fields), entries, catalogue_entries])
+
+
+def _item_sums(indices: list[int], entries: bytes) -> list[list[int]]:
+    """The cells that the entries' ratings add to, and how much. Summing here spares Redis's one core."""
+    codes = unpack(entries)[1]
+    cells = np.array(indices, dtype=np.int32) << CODE_BITS | codes
+    is_rating = (codes != RETRACTED) & (codes != ERASE)
+    return [column.tolist() for column in np.unique(cells[is_rating], return_counts=True)]

@@ -28,6 +28,8 @@ local token,       -- random, for the feed
   sizes,           -- for each user, the number of entries
   entry_items,     -- for each entry, its index in `item_ids`; no user has an item twice
   item_ids,
+  cells,           -- item index * 128 + code, for each count that the entries' ratings add to,
+  cell_differences, -- and by how much, if all are new
   catalogue        -- {item, tags as JSON or false for hide and show} each; the last two KEYS hold these
   = unpack(cmsgpack.unpack(ARGV[2]))
 local entries, catalogue_entries = ARGV[3], ARGV[4]
@@ -75,26 +77,23 @@ if user_count > 0 and call('EXISTS', forgotten, large) > 0 then
   is_large = call('SMISMEMBER', large, unpack(user_ids))
 end
 
--- Item differences are summed over the call and written once. A cell is item index * 128 + code.
-local item_differences, cells, cell_count, ratings = {}, {}, 0, 0
+-- What must come off `cell_differences`: the ratings that lost, and those that were replaced.
+local deductions, ratings = {}, 0
 -- These serve every user in turn, since a table for each would be most of the script's garbage.
 local fields, writes, user_differences, user_codes, user_code_count = {}, {}, {}, {}, 0
 
-local function count(item_index, code, difference)
+local function deduct(item_index, code)
   local cell = item_index * 128 + code
-  local so_far = item_differences[cell]
-  if not so_far then
-    cell_count = cell_count + 1
-    cells[cell_count], so_far = cell, 0
-  end
-  item_differences[cell] = so_far + difference
-  so_far = user_differences[code]
+  deductions[cell] = (deductions[cell] or 0) + 1
+end
+
+local function count_for_user(code, difference)
+  local so_far = user_differences[code]
   if not so_far then
     user_code_count = user_code_count + 1
     user_codes[user_code_count], so_far = code, 0
   end
   user_differences[code] = so_far + difference
-  ratings = ratings + difference
 end
 
 local function index_if_large(ledger)
@@ -126,12 +125,16 @@ for u = 1, user_count do
       wins = old and forget_time and time_of(old) <= forget_time
     else
       wins = (not forget_time or time_of(new) > forget_time) and (not old or overrules(new, old))
-      if not wins then stale = stale + 1 end
+      if not wins then
+        stale = stale + 1
+        if code ~= RETRACTED then deduct(entry_items[done], code) end
+      end
     end
     if wins then
       local old_code = old and byte(old, 8) % 128 or RETRACTED
       if old_code ~= RETRACTED then
-        count(entry_items[done], old_code, -1)
+        count_for_user(old_code, -1)
+        deduct(entry_items[done], old_code)
         if indexed_user then call('ZREM', recency, index_member(indexed_user, item, old)) end
       end
       if code == ERASE then
@@ -142,7 +145,7 @@ for u = 1, user_count do
         if code == RETRACTED then
           retracts = true
         else
-          count(entry_items[done], code, 1)
+          count_for_user(code, 1)
           if indexed_user then call('ZADD', recency, '0', index_member(indexed_user, item, new)) end
         end
       end
@@ -157,6 +160,7 @@ for u = 1, user_count do
     local difference = user_differences[code]
     user_differences[code] = false
     if difference ~= 0 then
+      ratings = ratings + difference
       local total = adjust(KEYS[FIXED_KEYS + user_count + u], labels[code], difference, users, counts_id_start)
       may_be_large = may_be_large or total * levels >= large_ledger
     end
@@ -171,10 +175,21 @@ for u = 1, user_count do
   end
 end
 
+if next(deductions) then
+  for i = 1, #cells do
+    local deduction = deductions[cells[i]]
+    if deduction then cell_differences[i], deductions[cells[i]] = cell_differences[i] - deduction, nil end
+  end
+  for cell, deduction in pairs(deductions) do
+    table.insert(cells, cell)
+    table.insert(cell_differences, -deduction)
+  end
+end
+
 local new_counts, listed, item_keys = {}, 0, FIXED_KEYS + 2 * user_count
-for i = 1, cell_count do
+for i = 1, #cells do
   local cell = cells[i]
-  local difference, code = item_differences[cell], cell % 128
+  local difference, code = cell_differences[i], cell % 128
   if difference ~= 0 then
     local index = (cell - code) / 128
     new_counts[listed + 1], new_counts[listed + 2] = item_ids[index], code - 1
