@@ -1,5 +1,6 @@
 """The entry point: finds each command, and turns failures into one message."""
 
+import gc
 import os
 import sys
 from importlib import import_module
@@ -73,3 +74,5 @@ def main() -> None:
     """
     # Our matrices are small. More threads gain nothing on them, and spin on the cores of other services.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Imports and batches make many objects and few cycles, so the usual threshold of 700 only costs time.
+    gc.set_threshold(100_000)

@@ -34,17 +34,11 @@ def run(settings: Settings, http: str | None = None) -> None:
             jobs.append(HttpServer(http, recommender, metrics.http, upkeep.obstacle).run)
         REGISTRY.register(metrics)
         REGISTRY.register(upkeep)
-        _collect_garbage_seldom()
+        gc.freeze()  # Collections need not rescan what start-up made.
         with Monitor(settings, upkeep.obstacle):
             log.info("Answering the requests in %s.", recommender.store.keys.requests)
             _run_together(jobs, stop)
     log.info("Stopped.")
-
-
-def _collect_garbage_seldom() -> None:
-    """A batch makes thousands of short-lived objects and no cycles, so frequent collections find nothing."""
-    gc.freeze()
-    gc.set_threshold(50_000)
 
 
 def _run_together(jobs: list[Job], stop: threading.Event) -> None:

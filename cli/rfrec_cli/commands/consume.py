@@ -25,7 +25,5 @@ def consume(settings: Settings, accept_loss: bool) -> None:
     stop = stop_on_signals()
     from rfrec_consumer.consumer import Consumer
 
-    # A batch is thousands of short-lived objects, which the default threshold would keep rescanning.
-    gc.freeze()
-    gc.set_threshold(100_000)
+    gc.freeze()  # Collections need not rescan what the imports made.
     Consumer(settings, stop, accept_loss=accept_loss).run()

@@ -210,10 +210,10 @@ def _by_position(sample: Sample, width: int, picker: Picker) -> dict[str, int]:
 
 
 def _trimmed(field: str) -> str:
-    """SQL for a field without its outer blanks, or null. Looking for them is much faster than trimming."""
-    has_blank = " OR ".join(f"contains({field}, {literal(blank)})" for blank in BLANKS)
-    return f"""CASE WHEN {has_blank} THEN nullif(trim({field}, {literal(BLANKS)}), '')
-        WHEN {field} <> '' THEN {field} END"""
+    """SQL for a field without its outer blanks, or null."""
+    # Trimming is slow, and can be spared: the low seven bits of every blank are at most 32.
+    return f"""CASE WHEN least(ascii({field}) & 127, ascii({field}[-1]) & 127) > 32 THEN {field}
+        ELSE nullif(trim({field}, {literal(BLANKS)}), '') END"""
 
 
 def _query(scan: str, picked: dict[str, int], width: int, skipped: int) -> str:
