@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
-from rfrec.answers import candidates, orders, places, table
+from rfrec.answers import orders, places, table
 from rfrec.answers.candidates import Selection
+from rfrec.answers.matching import Matching
 from rfrec.answers.person import Person
 from rfrec.answers.rankings import Ranker
 from rfrec.answers.table import ItemTable
@@ -18,7 +19,6 @@ TAGS = ["common", "usual", "rare"]
 @pytest.fixture
 def small_limits(monkeypatch):
     """Shrink every buffer, so that a few hundred items overflow them all."""
-    monkeypatch.setattr(candidates, "FEW", 100)
     monkeypatch.setattr(orders, "MIN_HEAD", 4)
     monkeypatch.setattr(orders, "MAX_SHELVES", 3)
     monkeypatch.setattr(places, "MAX_RECENT", 32)
@@ -135,7 +135,7 @@ def test_a_lookup_reads_only_what_changed_since_the_last(rank, tags, monkeypatch
 def test_a_changed_item_does_not_jump_ahead_of_its_equals(small_limits):
     names = [f"{number:02}" for number in range(50)]
     items = ItemTable.of(SCALE, names, np.ones((50, 5), dtype=int))
-    shelf = orders.Shelf(items, frozenset())
+    shelf = orders.Shelf(Matching(items, None), frozenset())
     for name in names:
         assert items.names(shelf.top("popular", items.popularity.take, 1)) == [name]
         items.set_hidden({names[-1]: False, name: True})
@@ -144,7 +144,7 @@ def test_a_changed_item_does_not_jump_ahead_of_its_equals(small_limits):
 def test_one_deep_request_does_not_slow_the_lookups_after_it():
     names = [str(number) for number in range(10_000)]
     items = ItemTable.of(SCALE, names, np.ones((len(names), 5), dtype=int))
-    shelf, head = orders.Shelf(items, frozenset()), orders.Head()
+    shelf, head = orders.Shelf(Matching(items, None), frozenset()), orders.Head()
     head.top(shelf, items.popularity.take, 9_000)
     for number in range(20):
         items.set_counts([names[number]], np.full((1, 5), 2 + number))

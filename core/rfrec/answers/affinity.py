@@ -24,26 +24,25 @@ def _links(neighbours: Neighbours, rated: Indices) -> tuple[Indices, Singles]:
 
 
 def affinities(
-    neighbours: Neighbours, rated: Indices, scratch: NDArray[np.int32], *, signed: bool = True
+    neighbours: Neighbours,
+    rated: Indices,
+    scratch: NDArray[np.int32],
+    wanted: NDArray[np.bool_] | None = None,
+    *,
+    signed: bool = True,
 ) -> tuple[Indices, Floats]:
-    """Rows and their affinities. A row may come again, with 0. `scratch` has a place for every row.
+    """Rows and their affinities. A row may come again, with 0. `scratch` and `wanted` cover every row.
 
     Unless `signed`, negative weights do not count, so every row that is similar to a rated one is above 0.
     """
     targets, weights = _links(neighbours, rated)
+    if wanted is not None:
+        kept = wanted.take(targets).nonzero()[0]
+        targets, weights = targets.take(kept), weights.take(kept)
     # One link of each target is left in `scratch` and collects for the others: no sort, and nothing to wipe.
     scratch[targets] = np.arange(len(targets), dtype=np.int32)
     sums = np.bincount(scratch.take(targets), weights if signed else np.maximum(weights, 0), len(targets))
     return targets, sums.astype(np.float64, copy=False)
-
-
-def positions_of(rows: Indices, targets: Indices, scratch: NDArray[np.int32]) -> Indices:
-    """Where some rows have their affinity, straight after `affinities`. Rows that have none are left out."""
-    positions = scratch.take(rows).astype(np.intp)
-    inside = positions < len(targets)
-    # `scratch` is never wiped, so a position counts only if it leads back to its row.
-    found: Indices = positions[inside][targets.take(positions[inside]) == rows[inside]]
-    return found
 
 
 def contributions(

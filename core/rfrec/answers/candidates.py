@@ -11,8 +11,6 @@ from numpy.typing import NDArray
 
 from rfrec.answers.orders import Indices, Scorer, Shelf, best_first
 
-FEW = 2_000
-
 
 class ListFields(Protocol):
     """What a request and a `Selection` have in common."""
@@ -79,15 +77,11 @@ class Candidates:
         allowed = self._shelf.holds(rows) & ~self._blocked.take(rows)
         return allowed if self._among is None else allowed & np.isin(rows, self._among)
 
-    def share(self) -> float:
-        """About what share of the catalogue has the tags. Never 0."""
-        return (self._shelf.size_bound() + 1) / (len(self._table.ids) + 1)
-
-    def few(self) -> Indices | None:
-        """Rows that hold every candidate, if the filters make those quick to list."""
+    def model_mask(self) -> NDArray[np.bool_] | None:
+        """The model's rows that `among` or the tags let through, or None if the request has neither."""
         if self._among is not None:
-            return self._among
-        return self._shelf.rows() if self._shelf.tags and self._shelf.size_bound() <= FEW else None
+            return self._shelf.matching.mask(self._among)
+        return self._shelf.model_mask() if self._shelf.tags else None
 
     def best(self, ranking: str, score: Scorer, count: int) -> Indices:
         """The first `count` candidates by a ranking that is the same for every user."""

@@ -8,6 +8,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
+from rfrec.answers.matching import Matching
 from rfrec.answers.table import NO_TAGS, ItemTable, grown
 from rfrec.formulas import Floats
 
@@ -42,15 +43,20 @@ def best_first(table: ItemTable, rows: Indices, scores: Floats, count: int) -> I
 class Shelf:
     """The listed items that have all of some tags."""
 
-    def __init__(self, table: ItemTable, tags: frozenset[str]) -> None:
-        self.table, self.tags = table, tags
+    def __init__(self, matching: Matching, tags: frozenset[str]) -> None:
+        self.table, self.matching, self.tags = matching.table, matching, tags
         self._heads: dict[str, Head] = {}
-        self._members = np.zeros(0, dtype=np.bool_)
+        self._members = self._model_mask = np.zeros(0, dtype=np.bool_)
         self._clock = -1
 
     def holds(self, rows: Indices) -> NDArray[np.bool_]:
         listed = self.table.listed.take(rows)
         return listed & self._current_members().take(rows) if self.tags else listed
+
+    def model_mask(self) -> NDArray[np.bool_]:
+        """Whether each of the model's rows has the tags."""
+        self._current_members()
+        return self._model_mask
 
     def size_bound(self) -> int:
         return min((len(self.table.tagged.get(tag, ())) for tag in self.tags), default=len(self.table.ids))
@@ -78,12 +84,14 @@ class Shelf:
         few = 0 <= self._clock >= table.clock - self.size_bound()
         if (changed := table.changes(self._clock) if few else None) is None:
             self._members = np.zeros(table.capacity, dtype=np.bool_)
-            self._members[self._tagged_rows()] = True
+            self._members[rows := self._tagged_rows()] = True
+            self._model_mask = self.matching.mask(rows)
         else:
             if len(self._members) < table.capacity:
                 self._members = grown(self._members, table.capacity)
             retagged = changed[table.retagged_at[changed] > self._clock]
             self._members[retagged] = [self.tags <= table.tags.get(row, NO_TAGS) for row in retagged.tolist()]
+            self._model_mask[self.matching.model_rows(retagged)] = self._members[retagged]
         self._clock = table.clock
         return self._members
 
@@ -154,18 +162,18 @@ class Head:
 class Shelves:
     """The shelves used most recently, within a bound on their memory."""
 
-    def __init__(self, table: ItemTable) -> None:
-        self._table = table
-        self._everything = Shelf(table, NO_TAGS)
+    def __init__(self, matching: Matching) -> None:
+        self._table, self._matching = matching.table, matching
+        self._everything = Shelf(matching, NO_TAGS)
         self._recent: OrderedDict[frozenset[str], Shelf] = OrderedDict()
 
     def __getitem__(self, tags: frozenset[str]) -> Shelf:
         if not tags:
             return self._everything
-        shelf = self._recent.pop(tags, None) or Shelf(self._table, tags)
+        shelf = self._recent.pop(tags, None) or Shelf(self._matching, tags)
         # Callers may ask for any number of tags that no item has, and must not push the real ones out.
         if shelf.size_bound():
             self._recent[tags] = shelf
-        while len(self._recent) > min(MAX_SHELVES, max(16, SHELF_BYTES // self._table.capacity)):
+        while len(self._recent) > min(MAX_SHELVES, max(16, SHELF_BYTES // (2 * self._table.capacity))):
             self._recent.popitem(last=False)
         return shelf

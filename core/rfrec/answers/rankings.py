@@ -10,21 +10,20 @@ import numpy as np
 
 from rfrec import formulas
 from rfrec.answers import latent, schemes
-from rfrec.answers.affinity import affinities, positions_of
+from rfrec.answers.affinity import affinities
 from rfrec.answers.candidates import Candidates, ListFields, Selection
+from rfrec.answers.matching import Matching
 from rfrec.answers.orders import Indices, Shelves, best_first
 from rfrec.answers.person import Person
 from rfrec.answers.table import NO_TAGS, ItemTable, grown
 from rfrec.formulas import Floats
 from rfrec.model import Model
-from rfrec.pacing import pause
 from rfrec.replies import Rank, Scheme
 
 EVIDENCE = 3
 """Under `predicted`, an item with fewer ratings than this comes after every item that has more."""
 SHORTLIST = 4_096
 """Under `predicted`, the other schemes order this many of the best items by `parameterized`."""
-_CHUNK = 5_000
 _SAMPLE_STEP = 7
 _TOP_TEN = Selection()
 
@@ -52,20 +51,17 @@ class Ranker:
     def __init__(self, table: ItemTable, model: Model | None) -> None:
         """This only reads the table's ids, so it may run beside a thread that changes the table."""
         self.table, self.model = table, model
-        self._shelves = Shelves(table)
-        model_size = len(model.item_ids) if model else 0
-        self._table_rows = np.full(model_size, -1, dtype=np.intp)
-        self._model_rows = np.zeros(0, dtype=np.intp)
+        self._matching = Matching(table, model)
+        self._shelves = Shelves(self._matching)
+        model_size = self._matching.model_size
         self._scratch = np.zeros(model_size, dtype=np.int32)
         self._blocked = np.zeros(0, dtype=np.bool_)
-        self._linked = 0
         weights = schemes.item_weights(model, np.arange(-1, model_size))
         reach = float(max(table.scale.high, -table.scale.low)) + formulas.shift(table.scale)
         self._past_any_term = 2 * float(np.abs(weights).max()) * reach + 1
-        self._link()
 
     def model_rows(self, rows: Indices) -> Indices:
-        return self._model_rows.take(rows)
+        return self._matching.model_rows(rows)
 
     def predict(self, person: Person, scheme: Scheme, rows: Indices) -> Floats:
         """Predict the table rows of a listing."""
@@ -105,7 +101,7 @@ class Ranker:
             return np.zeros(0, dtype=np.intp), np.zeros(0)
         found, scores = affinities(model.neighbours, model.rows([item]), self._scratch)
         with self._candidates(fields) as candidates:
-            rows = self._table_rows[found]
+            rows = self._matching.table_rows(found)
             allowed = candidates.allows(rows) & (scores > 0) & (found != model.index[item])
         rows, scores = rows[allowed], scores[allowed]
         order = best_first(self.table, rows, scores, fields.offset + fields.n)[fields.offset :]
@@ -113,40 +109,28 @@ class Ranker:
 
     def warm_up(self) -> None:
         """Do now what the first lookups would have to."""
-        self._link()
+        self._matching.catch_up()
         self._shelves[NO_TAGS].top("popular", self._popularity, 1)
         self._shelves[NO_TAGS].top("predicted", self._item_terms, 1)
 
     def _candidates(self, fields: ListFields, person: Person | None = None) -> Candidates:
-        self._link()
+        self._matching.catch_up()
+        if len(self._blocked) < self.table.capacity:
+            self._blocked = grown(self._blocked, self.table.capacity)
         shelf = self._shelves[frozenset(map(str, fields.tags))]
         if person is None:
             return Candidates(shelf, self._blocked, fields)
         return Candidates(shelf, self._blocked, fields, self._rated_rows(person), person.has_rated)
 
     def _rated_rows(self, person: Person) -> Indices:
-        if self.model is None or not len(self._table_rows):
+        if self.model is None:
             return self.table.rows(person.items)
         # Most rankings need the model's rows anyway, and a large dictionary costs a cache miss for each id.
         found = person.rows(self.model)
-        rows = self._table_rows.take(found)
+        rows = self._matching.table_rows(found)
         if len(unseen := (found < 0).nonzero()[0]):
             rows[unseen] = self.table.rows(map(person.items.__getitem__, unseen.tolist()))
         return rows
-
-    def _link(self) -> None:
-        """Match the table's new rows with the model's."""
-        size = len(self.table.ids)
-        if len(self._blocked) < (capacity := self.table.capacity):
-            self._blocked = grown(self._blocked, capacity)
-            self._model_rows = grown(self._model_rows, capacity, fill=-1)
-        if self.model is not None:
-            for start in range(self._linked, size, _CHUNK):
-                found = self.model.rows(self.table.ids[start : min(start + _CHUNK, size)])
-                self._model_rows[start : start + len(found)] = found
-                self._table_rows[found[found >= 0]] = start + np.flatnonzero(found >= 0)
-                pause()
-        self._linked = size
 
     def _popularity(self, rows: Indices) -> Floats:
         return self.table.popularity.take(rows)
@@ -182,15 +166,14 @@ class Ranker:
             return self._popular(candidates, count)
         history, likes_any = person.history(model, scale), any(person.counts.tolist()[scale.upper_half :])
         rated = history.rows[history.rows >= 0]
-        targets, affinity = affinities(model.neighbours, rated, self._scratch, signed=likes_any)
-        if (few := candidates.few()) is not None:
-            positions = positions_of(self.model_rows(few), targets, self._scratch)
-            targets, affinity = targets.take(positions), affinity.take(positions)
+        targets, affinity = affinities(
+            model.neighbours, rated, self._scratch, candidates.model_mask(), signed=likes_any
+        )
 
         def above(bar: float) -> tuple[Indices, Floats]:
             """The candidates whose affinity is above `bar`, as table rows, with their scores."""
             positions = (affinity > bar).nonzero()[0]
-            rows = self._table_rows.take(targets.take(positions))
+            rows = self._matching.table_rows(targets.take(positions))
             allowed = candidates.allows(rows)
             positions, rows = positions[allowed], rows[allowed]
             if not likes_any or model.factors is None or not len(rows):
@@ -202,8 +185,7 @@ class Ranker:
         if not likes_any:
             return self._popular_avoiding(*above(0), candidates, count)
         # A score never passes its affinity, so the strongest few show how low an affinity can still matter.
-        sample = int((8 * count + len(rated)) / candidates.share())
-        bar = 0 if candidates.needs_checking else _about_rank(affinity, sample)
+        bar = 0 if candidates.needs_checking else _about_rank(affinity, 8 * count + len(rated))
         rows, scores = above(bar)
         needed = float(np.partition(scores, -count)[-count]) if len(rows) >= count else 0
         if bar > 0 and needed <= bar:
