@@ -58,3 +58,11 @@ def test_a_long_history_counts_with_its_latest_items():
     ratings = as_ratings([("collector", item, 4) for item in items])
     recommended = {ratings.item_ids[item] for item in fit_neighbours(ratings).items}
     assert recommended and recommended <= set(items[-HISTORY:])
+
+
+@pytest.mark.parametrize("raters", [255, 256, 65_535, 65_536])
+def test_co_counts_hold_at_the_limit_of_each_width(raters):
+    ratings = as_ratings([(f"u{user}", item, 4) for user in range(raters) for item in "ab"])
+    np.testing.assert_allclose(
+        as_matrix(fit_neighbours(ratings)), raters / (raters + RIDGE) * np.eye(2)[::-1], 1e-6
+    )

@@ -5,6 +5,8 @@ bounds keep the time and memory for each rating flat: a user counts with their l
 item has no more neighbours than its ratings can support, and the regressions are held in batches.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -27,6 +29,7 @@ BATCH_PER_RATING = 8
 """A batch holds this many co-counts for each rating, so the number of batches does not grow with the data."""
 
 Tally = NDArray[np.uint32]
+Counts = NDArray[np.unsignedinteger]
 Offsets = NDArray[np.int64]
 
 
@@ -41,7 +44,12 @@ def fit_neighbours(ratings: Ratings) -> Neighbours:
     users = transposed(items, len(ratings.user_ids))
     raters = items.sizes
     room = np.clip(NEIGHBOURS_PER_RATING * raters, MIN_NEIGHBOURS, NEIGHBOURS)
-    links = _choose(users, items, room, (raters + DAMPING).astype(np.float32) ** -0.5)
+    links = Rows(
+        np.zeros(size + 1, np.uint64), np.empty(room.sum(), np.uint32), np.empty(room.sum(), np.float32)
+    )
+    for scratch in _scratch_rows(items):
+        _choose(users, items, room, (raters + DAMPING).astype(np.float32) ** -0.5, links, *scratch)
+    links = Rows(links.starts, links.others[: links.starts[-1]], links.values[: links.starts[-1]])
 
     # Each item needs the co-counts among its neighbours: a triangle, since they are symmetric.
     sizes = links.sizes
@@ -72,7 +80,7 @@ def _latest(ratings: Ratings) -> Ratings:
 
 
 @compiled
-def _count_with(users: Rows, items: Rows, item: int, last: int, counts: Tally, touched: Tally) -> Tally:
+def _count_with(users: Rows, items: Rows, item: int, last: int, counts: Counts, touched: Tally) -> Tally:
     """Add an item's co-counts with the items up to `last` to a row of zeros. Returns those that it met."""
     met = np.uint64(0)
     end = len(items.others) - 1
@@ -93,35 +101,65 @@ def _count_with(users: Rows, items: Rows, item: int, last: int, counts: Tally, t
     return touched[:met]
 
 
+def _scratch_rows(items: Rows) -> Iterator[tuple[int, int, Counts]]:
+    """Ranges of items, each with a row of the narrowest zeros that hold its co-counts, to fit the cache."""
+    raters, first = items.sizes, 0
+    for kind, narrower_holds in ((np.uint32, 2**16 - 1), (np.uint16, 2**8 - 1), (np.uint8, -1)):
+        last = int(np.count_nonzero(raters > narrower_holds))
+        yield first, last, np.zeros(len(raters), kind)
+        first = last
+
+
 @compiled
-def _choose(users: Rows, items: Rows, room: Offsets, damping: Singles) -> Rows:
-    """Each item's neighbours by damped co-count, in ascending order, with the co-counts as values."""
-    size, most = len(room), room.sum()
-    links = Rows(np.zeros(size + 1, np.uint64), np.empty(most, np.uint32), np.empty(most, np.float32))
-    counts, touched = np.zeros(size, np.uint32), np.empty(size + 1, np.uint32)
-    scores, best = np.empty(NEIGHBOURS + 1, np.float32), np.empty(NEIGHBOURS + 1, np.uint32)
-    end = 0
-    for item in range(size):
+def _reached_by(scores: Singles, stripes: Singles) -> np.float32:
+    """A positive bar that the best `len(stripes)` scores reach and few others do, which spares sorting."""
+    stripes[:] = 0
+    for start in range(0, len(scores), len(stripes)):
+        part = scores[start : start + len(stripes)]
+        for at in range(len(part)):
+            stripes[at] = max(stripes[at], part[at])
+    return np.float32(max(stripes.min(), np.finfo(np.float32).tiny))
+
+
+@compiled
+def _choose(
+    users: Rows,
+    items: Rows,
+    room: Offsets,
+    damping: Singles,
+    links: Rows,
+    first: int,
+    last: int,
+    counts: Counts,
+) -> None:
+    """Append items' neighbours by damped co-count, in ascending order, with the co-counts as values."""
+    size, touched = len(room), np.empty(len(room) + 1, np.uint32)
+    best_scores, best = np.empty(NEIGHBOURS + 1, np.float32), np.empty(NEIGHBOURS + 1, np.uint32)
+    scores, stripes = np.empty(size, np.float32), np.empty(NEIGHBOURS, np.float32)
+    for item in range(first, last):
         met = _count_with(users, items, item, size, counts, touched)
-        found, bar = 0, 0.0
         counts[item] = 0
-        for other in met:
-            score = np.float32(counts[other]) * damping[other]
-            if score > bar:
+        for at in range(len(met)):
+            scores[at] = np.float32(counts[met[at]]) * damping[met[at]]
+        found, bar = 0, _reached_by(scores[: len(met)], stripes[: room[item]])
+        for at in range(len(met)):
+            score = scores[at]
+            if score >= bar:
                 place = found
-                while place and scores[place - 1] < score:
-                    scores[place], best[place] = scores[place - 1], best[place - 1]
+                while place and best_scores[place - 1] < score:
+                    best_scores[place], best[place] = best_scores[place - 1], best[place - 1]
                     place -= 1
-                scores[place], best[place] = score, other
+                best_scores[place], best[place] = score, met[at]
                 found = min(found + 1, room[item])
-                bar = scores[found - 1] if found == room[item] else 0.0
+                if found == room[item]:
+                    bar = np.nextafter(best_scores[found - 1], np.float32(np.inf))
+        end = np.int64(links.starts[item])
         for other in np.sort(best[:found]):
             links.others[end], links.values[end] = other, counts[other]
             end += 1
-        links.starts[item + 1] = end
         for other in met:
             counts[other] = 0
-    return Rows(links.starts, links.others[:end], links.values[:end])
+        links.starts[item + 1] = end
 
 
 def _regress(users: Rows, items: Rows, links: Rows, first: int, offsets: Offsets) -> None:
@@ -130,20 +168,38 @@ def _regress(users: Rows, items: Rows, links: Rows, first: int, offsets: Offsets
     batch = Rows(starts - starts[0], *(part[starts[0] : starts[-1]] for part in (links.others, links.values)))
     places = np.arange(starts[-1] - starts[0]) - batch.starts[:-1].repeat(batch.sizes)
     uses = transposed(batch._replace(values=places.astype(np.uint8)), len(items.starts) - 1)
-    _solve(batch, offsets, _triangles(users, items, batch, uses, offsets))
+    triangles = np.empty(offsets[-1], np.uint32)
+    for scratch in _scratch_rows(items):
+        _triangles(users, items, batch, uses, offsets, triangles, *scratch)
+    _solve(batch, offsets, triangles)
 
 
 @compiled
-def _triangles(users: Rows, items: Rows, batch: Rows, uses: Rows, offsets: Offsets) -> Tally:
+def _triangles(
+    users: Rows,
+    items: Rows,
+    batch: Rows,
+    uses: Rows,
+    offsets: Offsets,
+    triangles: Tally,
+    first: int,
+    last: int,
+    counts: Counts,
+) -> None:
     """`uses` lists, for each item, the regressions that it is in and its place there."""
-    size = len(uses.starts) - 1
-    triangles = np.empty(offsets[-1], np.uint32)
-    counts, touched = np.zeros(size, np.uint32), np.empty(size + 1, np.uint32)
-    for item in range(size):
+    touched, end = np.empty(len(counts) + 1, np.uint32), len(uses.others) - 1
+    for item in range(first, last):
         if uses.starts[item] == uses.starts[item + 1]:
             continue
         met = _count_with(users, items, item, item, counts, touched)
-        for use in range(uses.starts[item], uses.starts[item + 1]):
+        for use in range(np.int64(uses.starts[item]), np.int64(uses.starts[item + 1])):
+            # The regressions are scattered, so first their places are asked for early, then their rows.
+            prefetch(offsets, uses.others[min(use + 12, end)])
+            prefetch(batch.starts, uses.others[min(use + 12, end)])
+            target, place = uses.others[min(use + 6, end)], np.int64(uses.values[min(use + 6, end)])
+            for line in range(0, place + LINE, LINE):
+                prefetch(triangles, offsets[target] + place * (place + 1) // 2 + line)
+                prefetch(batch.others, np.int64(batch.starts[target]) + line)
             target, place = uses.others[use], np.int64(uses.values[use])
             row = triangles[offsets[target] + place * (place + 1) // 2 :]
             neighbours = batch.others[batch.starts[target] :]
@@ -151,7 +207,6 @@ def _triangles(users: Rows, items: Rows, batch: Rows, uses: Rows, offsets: Offse
                 row[column] = counts[neighbours[column]]
         for other in met:
             counts[other] = 0
-    return triangles
 
 
 @compiled

@@ -7,7 +7,7 @@ import numpy as np
 from rfrec.formulas import Floats
 from rfrec.learning.compiling import compiled
 from rfrec.learning.sparse import Rows
-from rfrec.learning.vectors import LINE, WIDTH, add_scaled, load, prefetch, store
+from rfrec.learning.vectors import LINE, LOOK_AHEAD, WIDTH, add_scaled, load, prefetch, store
 from rfrec.model import Singles
 
 FACTORS = WIDTH - 2
@@ -16,8 +16,6 @@ SIZE = FACTORS + 1
 """The length of a user's or an item's means: its factors, then its bias."""
 BLOCK = 256
 """Ratings gathered for one matrix product. They fit the cache, however long a row is."""
-LOOK_AHEAD = 32
-"""A rating's row is asked for this many ratings early, since a large table does not fit the cache."""
 LANES = 64
 """Regressions solved side by side. A small matrix does not vectorise by itself, but many of them do."""
 

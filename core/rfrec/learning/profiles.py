@@ -10,6 +10,7 @@ import numpy as np
 
 from rfrec.learning.compiling import compiled
 from rfrec.learning.sparse import Rows
+from rfrec.learning.vectors import LINE, LOOK_AHEAD, prefetch
 from rfrec.model import Singles
 
 DIRECTIONS = 48
@@ -72,7 +73,10 @@ def _whitening(points: Singles, limit: int = DIRECTIONS) -> Singles:
 def _sums(rows: Rows, table: Singles) -> Singles:
     sums = np.zeros((len(rows.starts) - 1, table.shape[1]), dtype=np.float32)
     for row in range(len(sums)):
-        for other in rows.others[rows.starts[row] : rows.starts[row + 1]]:
+        for entry in range(np.int64(rows.starts[row]), np.int64(rows.starts[row + 1])):
+            other, coming = rows.others[entry], rows.others[min(entry + LOOK_AHEAD, len(rows.others) - 1)]
+            for line in range(0, table.shape[1], LINE):
+                prefetch(table, table.shape[1] * coming + line)
             for column in range(table.shape[1]):
                 sums[row, column] += table[other, column]
     return sums

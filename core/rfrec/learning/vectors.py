@@ -13,6 +13,8 @@ from numba.extending import intrinsic, models, register_model
 WIDTH = 24
 LINE = 16
 """Four-byte numbers in a cache line."""
+LOOK_AHEAD = 32
+"""A rating's row is asked for this many ratings early, since a large table does not fit the cache."""
 # LLVM takes a vector apart unless its length is a power of two, so a row is three vectors of eight.
 _EIGHT = ir.VectorType(ir.FloatType(), 8)
 _VECTOR = ir.LiteralStructType([_EIGHT] * (WIDTH // _EIGHT.count), packed=True)
