@@ -1,7 +1,9 @@
 """Reads the whole store in pieces small enough that lookups barely notice."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import count
 from typing import NamedTuple
 
 import msgspec
@@ -17,7 +19,8 @@ from rfrec.store.meta import Meta, Store
 # Redis runs a pipeline of small commands in one go, so a round trip is sized by the entries it will read.
 ENTRIES_A_TRIP = 500
 MOST_USERS_A_TRIP = 100
-ENTRIES_A_CHUNK = 100_000
+# Few enough that their Python objects stay in the cache.
+ENTRIES_A_CHUNK = 5_000
 
 
 class Entries(NamedTuple):
@@ -52,7 +55,7 @@ def snapshot(store: Store) -> Snapshot:
     meta = store.require_meta()
     forgotten = dict(markers(store, meta))
     user_ids: list[str] = []
-    item_numbers = _Numbering()
+    item_numbers: dict[bytes, int] = defaultdict(count().__next__)
     parts = [(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0, np.uint8), np.empty(0, np.int64))]
     for entries in ledgers(store, meta):
         live = current(entries, forgotten)
@@ -147,12 +150,6 @@ def catalogue(store: Store) -> Iterator[CatalogueEntry]:
                 yield CatalogueEntry("tag", item.decode(), time, msgspec.json.decode(value[ENTRY_BYTES:]))
             else:
                 yield CatalogueEntry("hide" if code else "show", item.decode(), time, None)
-
-
-class _Numbering(dict[bytes, int]):
-    def __missing__(self, key: bytes) -> int:
-        self[key] = len(self)
-        return self[key]
 
 
 def _in_use(ids: list[str], rows: NDArray[np.int32]) -> tuple[list[str], NDArray[np.int32]]:
