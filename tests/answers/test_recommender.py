@@ -229,7 +229,7 @@ def test_pairs_in_bulk_equal_pairs_one_by_one(model, recommender, scheme, monkey
         assert recommender.predict_pairs(*given, scheme=scheme).tolist() == expected
     monkeypatch.setattr(bulk, "IDS_A_STEP", 11)
     monkeypatch.setattr(bulk, "HISTORIES_A_STEP", 3)
-    monkeypatch.setattr(bulk, "COUNTS_A_STEP", 20)
+    monkeypatch.setattr(schemes, "COUNTS_A_BLOCK", 20)
     assert recommender.predict_pairs(users, items, scheme=scheme).tolist() == expected
     assert recommender.predict_pairs([], [], scheme=scheme).tolist() == []
 

@@ -16,6 +16,9 @@ from rfrec.model import Model
 from rfrec.replies import Scheme
 from rfrec.scale import Scale
 
+COUNTS_A_BLOCK = 50_000
+"""Pairs are predicted in blocks whose arrays stay in the cache, and need no fresh memory from the system."""
+
 
 def usable(scheme: Scheme, model: Model | None) -> Scheme:
     """The scheme that answers for `scheme` with this model."""
@@ -73,17 +76,26 @@ def predict_pairs(
     """
     frequencies = formulas.frequencies(np.concatenate([user_counts, item_counts]))
     first_item = len(user_counts)
+    ratings, size = np.empty(len(users)), COUNTS_A_BLOCK // len(scale)
+    blocks = [slice(start, start + size) for start in range(0, len(users), size)]
     if scheme == "parameterized":
         models = formulas.weighted(frequencies, scale)
-        return formulas.parameterized(
-            models.take(users),
-            models[first_item:].take(items),
-            DEFAULT_WEIGHT if user_weights is None else user_weights.take(users),
-            DEFAULT_WEIGHT if item_weights is None else item_weights.take(items),
-            scale,
+        for block in blocks:
+            ratings[block] = formulas.parameterized(
+                models.take(users[block]),
+                models[first_item:].take(items[block]),
+                DEFAULT_WEIGHT if user_weights is None else user_weights.take(users[block]),
+                DEFAULT_WEIGHT if item_weights is None else item_weights.take(items[block]),
+                scale,
+            )
+        return ratings
+    formula = {"basic": formulas.basic, "weighted": formulas.weighted}[scheme]
+    for block in blocks:
+        products = frequencies.take(users[block], axis=0) * frequencies[first_item:].take(
+            items[block], axis=0
         )
-    products = frequencies.take(users, axis=0) * frequencies[first_item:].take(items, axis=0)
-    return {"basic": formulas.basic, "weighted": formulas.weighted}[scheme](products, scale)
+        ratings[block] = formula(products, scale)
+    return ratings
 
 
 def predict(
@@ -97,7 +109,7 @@ def predict(
         scale,
         person.counts[None],
         item_counts,
-        np.zeros(1, dtype=np.intp),
+        np.zeros(len(rows), dtype=np.intp),
         np.arange(len(rows)),
         np.array([person.weight]),
         item_weights(model, rows),

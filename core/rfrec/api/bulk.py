@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rfrec.answers import schemes
+from rfrec.answers.latent import Rows
 from rfrec.api.answering import Answering, predict_from
 from rfrec.errors import BadRequest
 from rfrec.events import check_id
@@ -20,7 +21,6 @@ from rfrec.replies import Scheme
 # Each step is one read of Redis. These bound its memory, and how long other clients wait behind it.
 IDS_A_STEP = 50_000
 HISTORIES_A_STEP = 100
-COUNTS_A_STEP = 5_000_000
 
 log = logging.getLogger(__name__)
 
@@ -54,8 +54,8 @@ def _predict(
     scheme: Scheme,
     users: list[str],
     items: list[str],
-    user_rows: NDArray[np.intp],
-    item_rows: NDArray[np.intp],
+    user_rows: Rows,
+    item_rows: Rows,
 ) -> Floats:
     """For `latent`, the pairs must be in the order of `user_rows`."""
     reading, replier = answering.read(users, items, users if scheme == "latent" else ())
@@ -65,13 +65,9 @@ def _predict(
             "The store is missing or rebuilding, so predictions may lack ratings. See `rfrec status`."
         )
     scheme = schemes.usable(scheme, replier.model)
-    ratings = np.empty(len(user_rows))
     if scheme != "latent":
-        size = COUNTS_A_STEP // len(replier.scale)
-        for start in range(0, len(ratings), size):
-            part = slice(start, start + size)
-            ratings[part] = predict_from(reading, replier, scheme, items, user_rows[part], item_rows[part])
-        return ratings
+        return predict_from(reading, replier, scheme, items, user_rows, item_rows)
+    ratings = np.empty(len(user_rows))
     model_rows = replier.model_rows(items)
     starts = np.searchsorted(user_rows, range(len(users) + 1))
     for position, user in enumerate(users):
@@ -83,12 +79,12 @@ def _predict(
     return ratings
 
 
-def _subset(ids: list[str], rows: NDArray[np.intp]) -> tuple[list[str], NDArray[np.intp]]:
+def _subset(ids: list[str], rows: Rows) -> tuple[list[str], Rows]:
     used, renumbered = np.unique(rows, return_inverse=True)
     return [ids[row] for row in used.tolist()], renumbered
 
 
-def _numbered(column: Any, role: str) -> tuple[list[str], NDArray[np.intp]]:
+def _numbered(column: Any, role: str) -> tuple[list[str], Rows]:
     """The distinct ids of a list, an array or a frame's column, and each entry's position among them."""
     if isinstance(column, str | bytes) or not hasattr(column, "__iter__"):
         raise BadRequest(f"Give a list or a column of {role}s, one for each pair.")
@@ -103,14 +99,14 @@ def _numbered(column: Any, role: str) -> tuple[list[str], NDArray[np.intp]]:
             numbers: dict[Any, int] = defaultdict(count().__next__)
             try:
                 entries = values.tolist() if isinstance(values, np.ndarray) else values
-                rows = np.fromiter(map(numbers.__getitem__, entries), dtype=np.intp)
+                rows = np.fromiter(map(numbers.__getitem__, entries), dtype=np.int32)
             except TypeError:
                 raise BadRequest(f"Each {role} must be a string or an integer.") from None
             ids = list(numbers)
     return [check_id(id.item() if isinstance(id, np.generic) else id, role) for id in ids], rows
 
 
-def _numbered_integers(values: NDArray[Any]) -> tuple[list[int], NDArray[np.intp]]:
+def _numbered_integers(values: NDArray[Any]) -> tuple[list[int], Rows]:
     if len(values) and values.min() >= 0 and (highest := int(values.max())) < 4 * len(values):
         # Small ids index a table, which is many times quicker than sorting them.
         used = np.zeros(highest + 1, dtype=np.bool_)
