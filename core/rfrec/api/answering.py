@@ -24,6 +24,7 @@ from rfrec.formulas import Floats
 from rfrec.model import Model
 from rfrec.queries import Predict, Recommend, Request, Similar
 from rfrec.replies import Failure, Prediction, PredictReply, Reply, Scheme
+from rfrec.scale import Scale
 from rfrec.store.follower import Follower, LostFeed
 from rfrec.store.lookup import Lookup, Reading
 from rfrec.store.meta import Store
@@ -52,6 +53,11 @@ class Answering:
         self._ranker: Ranker | None = None
         self._next_ranker: Ranker | None = None
         _INSTANCES.add(self)
+
+    @property
+    def scale(self) -> Scale:
+        """The store's, as last seen."""
+        return self._lookup.meta.scale
 
     def answer_all(self, requests: Sequence[Request | Failure]) -> list[Reply | Failure]:
         replies: list[Any] = list(requests)

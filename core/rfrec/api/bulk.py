@@ -1,4 +1,4 @@
-"""Predictions for many pairs at once, reading each distinct user and item once."""
+"""Predictions for many pairs at once, reading each distinct user and item once in a step."""
 
 from __future__ import annotations
 
@@ -18,8 +18,9 @@ from rfrec.events import check_id
 from rfrec.formulas import Floats
 from rfrec.replies import Scheme
 
-# Each step is one read of Redis. These bound its memory, and how long other clients wait behind it.
-IDS_A_STEP = 50_000
+# Each step is one read of Redis, in many short calls. These bound its memory and its time.
+IDS_A_STEP = 150_000
+COUNTS_A_STEP = 5_000_000
 HISTORIES_A_STEP = 100
 
 log = logging.getLogger(__name__)
@@ -33,14 +34,15 @@ def predict_pairs(answering: Answering, users: Any, items: Any, scheme: Scheme) 
         raise BadRequest(
             f"There are {len(user_rows):,} users and {len(item_rows):,} items. Give one of each a pair."
         )
-    if scheme != "latent" and len(user_ids) + len(item_ids) <= IDS_A_STEP:
+    most = min(IDS_A_STEP, COUNTS_A_STEP // len(answering.scale))
+    if scheme != "latent" and len(user_ids) + len(item_ids) <= most:
         return _predict(answering, scheme, user_ids, item_ids, user_rows, item_rows)
     ratings = np.empty(len(user_rows))
     by_user = np.argsort(user_rows, kind="stable")
-    step = HISTORIES_A_STEP if scheme == "latent" else IDS_A_STEP
+    step = HISTORIES_A_STEP if scheme == "latent" else most
     for group in np.split(by_user, np.searchsorted(user_rows[by_user], range(step, len(user_ids), step))):
-        for start in range(0, len(group), IDS_A_STEP):
-            pairs = group[start : start + IDS_A_STEP]
+        for start in range(0, len(group), most):
+            pairs = group[start : start + most]
             step_users, step_user_rows = _subset(user_ids, user_rows[pairs])
             step_items, step_item_rows = _subset(item_ids, item_rows[pairs])
             ratings[pairs] = _predict(
