@@ -9,8 +9,8 @@ from functools import partial
 import numpy as np
 import psutil
 
-from benchmarks.harness import fresh, seconds
-from benchmarks.streams import CONSUME, running
+from benchmarks.harness import fresh, running, seconds, used_memory
+from benchmarks.streams import CONSUME
 from rfrec import Recommender
 from rfrec.settings import Settings
 from rfrec.status import store_status
@@ -69,14 +69,10 @@ class Lookups:
         return "{:.2f} / {:.2f}".format(*np.percentile(times, [50, 99]) * 1000)
 
 
-def used_memory(store: Store) -> int:
-    return int(store.connection.run("INFO", "memory").split(b"used_memory:")[1].split()[0])
-
-
 def measure(size: int) -> dict[str, str]:
     with fresh() as settings, tempfile.TemporaryDirectory() as folder:
         store = Store(settings)
-        empty = used_memory(store)
+        empty = used_memory(settings)
         with Publisher(settings) as publisher:
             for users, events in long_tailed(size):
                 publisher.send_encoded(users, events)
@@ -90,7 +86,7 @@ def measure(size: int) -> dict[str, str]:
             "Ratings, users, items": f"{status.ratings:,}, {status.users:,}, {status.items:,}",
             "Ingest of packed records, µs an event": f"{ingest / size * 1e6:.2f}",
             "Consumer's memory, MB": f"{consumer_memory / 1e6:.0f}",
-            "Redis, bytes a rating": f"{(used_memory(store) - empty) / status.ratings:.1f}",
+            "Redis, bytes a rating": f"{(used_memory(settings) - empty) / status.ratings:.1f}",
             "Snapshot, µs a rating": f"{seconds(lambda: snapshot(store)) / status.ratings * 1e6:.2f}",
         }
         lookups = Lookups(settings, size // RATINGS_A_USER)
@@ -103,8 +99,6 @@ def measure(size: int) -> dict[str, str]:
             each = f"{elapsed / status.ratings * 1e6:.2f} / {peak / status.ratings:.0f}"
             figures[f"`rfrec {name}`, µs / peak bytes a rating"] = each
         figures["Prediction during `rfrec learn`, p50 / p99 ms"] = lookups.take_percentiles()
-    while b"lazyfree_pending_objects:0" not in store.connection.run("INFO", "memory"):
-        time.sleep(0.1)
     return figures
 
 

@@ -2,12 +2,18 @@
 
 import os
 import statistics
+import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+import redis
+
 from rfrec.settings import Settings
+from rfrec_cli.stack.process import Process
+from tests.support.commands import environment
 from tests.support.servers import fresh_settings
 
 HEADER = "| Work | rfrec | Peer | Peer's figure | Ratio | Target |\n| --- | --- | --- | --- | --- | --- |"
@@ -27,6 +33,27 @@ def fresh(**overrides: object) -> Iterator[Settings]:
         os.environ["RFREC_TEST_KAFKA"], os.environ["RFREC_TEST_REDIS"], **overrides
     ) as settings:
         yield settings
+
+
+@contextmanager
+def running(settings: Settings, *module_and_arguments: object) -> Iterator[Process]:
+    """A Python module in a process of its own, with one BLAS thread, as rfrec's commands have."""
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", *map(str, module_and_arguments)]
+        variables = environment(settings, {"TMPDIR": folder, "OPENBLAS_NUM_THREADS": "1"})
+        process = Process(command[2], command, Path(folder, "log"), variables)
+        try:
+            yield process
+        finally:
+            process.stop(10)
+
+
+def used_memory(settings: Settings) -> int:
+    """Redis's, less the buffers of clients and of the append-only file, once deleted keys are freed."""
+    with redis.Redis.from_url(settings.redis) as server:
+        while (info := server.info("memory"))["lazyfree_pending_objects"]:
+            time.sleep(0.05)
+    return info["used_memory"] - info["mem_clients_normal"] - info["mem_not_counted_for_evict"]
 
 
 def seconds(work: Callable[[], object]) -> float:

@@ -4,8 +4,8 @@ import time
 from dataclasses import replace
 from functools import partial
 
-from benchmarks.harness import compare, fresh, in_turn
-from benchmarks.streams import CONSUME, PEER, produce, running, shuffled_movielens, wait_for_events
+from benchmarks.harness import compare, fresh, in_turn, running
+from benchmarks.streams import CONSUME, PEER, produce, shuffled_movielens, wait_for_events
 from rfrec.settings import Settings
 from rfrec.store.meta import Store
 from rfrec.stream.topics import Topics

@@ -9,8 +9,8 @@ import msgspec
 import numpy as np
 from kafka import KafkaConsumer, KafkaProducer, TopicPartition
 
-from benchmarks.harness import compare, fresh, in_turn
-from benchmarks.streams import CONSUME, running
+from benchmarks.harness import compare, fresh, in_turn, running
+from benchmarks.streams import CONSUME
 from rfrec.settings import Settings
 from rfrec.store import feed
 from rfrec.store.meta import Store

@@ -1,11 +1,8 @@
 """A lookup worker against its peers, and each query through each interface, on 100,000 generated items."""
 
 import statistics
-import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import msgspec
@@ -19,29 +16,16 @@ from rfrec.learning.report import Report
 from rfrec.queries import decode_request
 from rfrec.store.meta import Store
 from rfrec_cli.stack.ports import free_port
-from rfrec_cli.stack.process import Process
-from tests.support.commands import RFREC, environment, run_rfrec
+from tests.support.commands import run_rfrec
 
 ITEMS = 100_000
 GENRES = 10
 # More users than there are requests in flight, so that a batch gains little from asking about one twice.
 MORE_USERS = 20_000
 ONE_AT_A_TIME = "A worker that pops, reads two hashes and replies"
-PEER = [sys.executable, "-m", "benchmarks.serving_peers"]
+PEER = "benchmarks.serving_peers"
 
 Requests = list[dict[str, object]]
-
-
-@contextmanager
-def running(command: list[str], ready: str, settings: Settings) -> Iterator[Process]:
-    with TemporaryDirectory() as folder:
-        one_core = environment(settings, {"OPENBLAS_NUM_THREADS": "1"})
-        process = Process("A server", command, Path(folder) / "log", one_core)
-        try:
-            process.wait_for(ready, timeout=30)
-            yield process
-        finally:
-            process.kill()
 
 
 def median_milliseconds(ask: Callable[[int], object], times: int) -> float:
@@ -60,7 +44,8 @@ def predictions(store: Shop, settings: Settings) -> None:
         "ours": ListCaller(lists, lists.keys.requests, requests),
         "peer": ListCaller(lists, peer_list, requests),
     }
-    with running([*PEER, "redis", peer_list], "ready", settings):
+    with harness.running(settings, PEER, "redis", peer_list) as peer:
+        peer.wait_for("ready")
         mine, other = (msgspec.json.decode(caller.ask(0)) for caller in callers.values())
         assert mine["user_ratings"] == other["user_ratings"] > 0
         rates = harness.in_turn({name: partial(caller.rate, 1_000) for name, caller in callers.items()})
@@ -78,7 +63,8 @@ def tagged_lists(store: Shop, settings: Settings, port: int, tagged: dict[str, n
         data, ports = f"{folder}/peer.npz", {"ours": port, "peer": free_port()}
         histories = {f"u{user}": history for user, history in enumerate(store.histories)}
         np.savez(data, items=store.items, **histories, **tagged)
-        with running([*PEER, "http", str(ports["peer"]), data], "Uvicorn running", settings):
+        with harness.running(settings, PEER, "http", ports["peer"], data) as peer:
+            peer.wait_for("Uvicorn running")
             for share, tags, target in (
                 ("a tenth of the items", [f"genre{number}" for number in range(GENRES)], 2),
                 ("50 items", ["rare"], None),
@@ -154,7 +140,8 @@ def stock(store: Shop) -> dict[str, np.ndarray]:
 def main() -> None:
     with shop(ITEMS) as (store, recommender):
         settings, port, tagged = recommender.store.settings, free_port(), stock(store)
-        with running([*RFREC, "serve", "--http", str(port)], "Serving model", settings):
+        with harness.running(settings, "rfrec_cli", "serve", "--http", port) as worker:
+            worker.wait_for("Serving model")
             predictions(store, settings)
             tagged_lists(store, settings, port, tagged)
             interfaces(store, settings, port)

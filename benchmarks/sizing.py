@@ -5,8 +5,8 @@ from contextlib import ExitStack
 
 import psutil
 
-from benchmarks.harness import fresh
-from benchmarks.streams import CONSUME, produce, running, shuffled_movielens, wait_for_events
+from benchmarks.harness import fresh, running
+from benchmarks.streams import CONSUME, produce, shuffled_movielens, wait_for_events
 from rfrec.store.meta import Store
 from rfrec.stream.topics import PARTITIONS
 from rfrec_cli.stack.process import Process

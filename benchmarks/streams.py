@@ -1,13 +1,8 @@
 """What the ingest benchmarks share: events to send, processes to run, and a clock on their progress."""
 
 import random
-import sys
-import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache
-from pathlib import Path
 
 import msgspec
 from confluent_kafka import Producer
@@ -16,7 +11,6 @@ from benchmarks.harness import data
 from rfrec.settings import Settings
 from rfrec.store.meta import Store
 from rfrec_cli.stack.process import Process
-from tests.support.commands import environment
 
 CONSUME = ("rfrec_cli", "consume")
 PEER = "benchmarks.ingest_peers"
@@ -50,17 +44,6 @@ def produce(settings: Settings, records: list[tuple[str, bytes]]) -> None:
     for key, value in records:
         producer.produce(settings.topic, value, key)
     producer.commit_transaction(120)
-
-
-@contextmanager
-def running(settings: Settings, *module_and_arguments: object) -> Iterator[Process]:
-    with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", *map(str, module_and_arguments)]
-        process = Process(command[2], command, Path(folder, "log"), environment(settings, {"TMPDIR": folder}))
-        try:
-            yield process
-        finally:
-            process.stop(10)
 
 
 def events_done(store: Store) -> int:
