@@ -100,7 +100,7 @@ class _Recount:
             owners = np.arange(len(entries.users)).repeat(entries.sizes)
             user_counts = self._tally(self._cells(owners, entries), len(entries.users))
             found.drifts += self._compare("user", shard.user_counts, entries.users, user_counts, listed_users)
-            rows = np.fromiter(map(item_rows.__getitem__, entries.items), np.int64, len(entries.items))
+            rows = entries.item_rows(item_rows).astype(np.int64)
             item_cells.append(self._cells(rows, entries))
             self._follow_feed()
 

@@ -1,9 +1,10 @@
 """Reads the whole store in pieces small enough that lookups barely notice."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import count
+from operator import itemgetter
 from typing import NamedTuple
 
 import msgspec
@@ -32,6 +33,11 @@ class Entries(NamedTuple):
     times: NDArray[np.int64]
     codes: NDArray[np.uint8]
     """0 for a retraction, and otherwise the level + 1."""
+
+    def item_rows(self, numbers: Mapping[bytes, int]) -> NDArray[np.int32]:
+        # Hashing them all first, then looking up in one loop of C, lets a large dict's cache misses overlap.
+        hash(items := tuple(self.items))
+        return np.array(itemgetter(*items)(numbers) if items else (), dtype=np.int32, ndmin=1)
 
 
 class CatalogueEntry(NamedTuple):
@@ -62,7 +68,7 @@ def snapshot(store: Store) -> Snapshot:
         users = np.arange(len(user_ids), len(user_ids) + len(entries.users), dtype=np.int32).repeat(
             entries.sizes
         )
-        items = np.fromiter(map(item_numbers.__getitem__, entries.items), np.int32, len(entries.items))
+        items = entries.item_rows(item_numbers)
         user_ids += entries.users
         parts.append((users[live], items[live], entries.codes[live] - 1, entries.times[live]))
     require_whole(store, meta)
