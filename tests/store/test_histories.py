@@ -111,8 +111,9 @@ def test_a_crash_after_any_command_leaves_nothing_lost_or_doubled(store, seed):
     crashing = Store(store.settings)
     crashes = 0
 
-    def send_some(commands):
+    def send_some(commands, wait=lambda: None):
         nonlocal crashes
+        wait()
         if any(command[0] == "EVALSHA" for command in commands) and rng.random() < 0.15:
             crashes += 1
             # Any subset, because each shard may be on a server of its own.

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from rfrec.events import Event, Rejection
 from rfrec.store.connection import Command, Script
@@ -79,6 +80,7 @@ class Call:
         lua_index = dict(zip(item_ids, range(1, len(item_ids) + 1), strict=True))
         indices = list(map(lua_index.__getitem__, chain.from_iterable(ledgers.values())))
         entries = struct.pack(f">{len(indices)}Q", *chain.from_iterable(map(dict.values, ledgers.values())))
+        sizes, codes = list(map(len, ledgers.values())), unpack(entries)[1]
         declared = [
             *(shard.meta, shard.positions, shard.rebuild, shard.totals, shard.users, shard.retractors),
             *(shard.items, shard.forgotten, shard.large, shard.recency, shard.feed, shard.weights),
@@ -90,16 +92,15 @@ class Call:
         fields = (
             *(os.urandom(6).hex(), meta.scale.labels, len(shard.ledger) + 1, len(shard.item_counts) + 1),
             *(LARGE_LEDGER, self.moves, self.events, self.rejected, self.markers),
-            list(map(len, ledgers.values())),
-            *(indices, item_ids, *_item_sums(indices, entries), self._catalogue),
+            *(sizes, indices, codes.tolist(), item_ids, *_sums(sizes, indices, codes), self._catalogue),
         )
         catalogue_entries = struct.pack(f">{len(self._catalogue)}Q", *self._catalogue_entries)
         return _APPLY(declared, [meta.encoded, msgspec.msgpack.encode(fields), entries, catalogue_entries])
 
 
-def _item_sums(indices: list[int], entries: bytes) -> list[list[int]]:
-    """The cells that the entries' ratings add to, and how much. Summing here spares Redis's one core."""
-    codes = unpack(entries)[1]
-    cells = np.array(indices, dtype=np.int32) << CODE_BITS | codes
-    is_rating = (codes != RETRACTED) & (codes != ERASE)
-    return [column.tolist() for column in np.unique(cells[is_rating], return_counts=True)]
+def _sums(sizes: list[int], item_indices: list[int], codes: NDArray[np.uint8]) -> list[list[int]]:
+    """The script's `cells` and `differences`. Summing here spares Redis's one core."""
+    owners = np.array([np.arange(1, len(sizes) + 1).repeat(sizes), item_indices], dtype=np.int32)
+    owners[1] += len(sizes)
+    cells = (owners << CODE_BITS | codes)[:, (codes != RETRACTED) & (codes != ERASE)]
+    return [column.tolist() for column in np.unique(cells, return_counts=True)]

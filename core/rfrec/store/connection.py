@@ -6,7 +6,7 @@ pipelines cost several times more than Redis takes to run them, and cannot send 
 
 import hashlib
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from importlib.resources import files
 from typing import Any
 
@@ -69,20 +69,25 @@ class Connection:
     def run_all(self, commands: Sequence[Command]) -> list[Any]:
         return self.receive(self.send(commands))
 
-    def send(self, commands: Sequence[Command]) -> InFlight:
-        """Start commands without waiting. Those on one slot go in order. Then `receive` or `abandon`."""
+    def send(self, commands: Sequence[Command], wait: Callable[[], None] | None = None) -> InFlight:
+        """Start commands without waiting for them. Then `receive` or `abandon`.
+
+        Those on one slot go in order. They are packed before `wait` is called, and go once it returns.
+        """
         if self._single is None:
             commands = [*map(_guarded, commands)]
-        in_flight = InFlight(commands)
+        in_flight, packed = InFlight(commands), [*map(self._pack, commands)]
+        if wait is not None:
+            wait()
         try:
             if self._single is not None:
-                in_flight.send(self._single, range(len(commands)), [*map(self._pack, commands)])
+                in_flight.send(self._single, range(len(commands)), packed)
             else:
                 by_node: dict[Links, list[int]] = {}
                 for index, command in enumerate(commands):
                     by_node.setdefault(self._links_for(command), []).append(index)
                 for links, indices in by_node.items():
-                    in_flight.send(links, indices, [self._pack(commands[index]) for index in indices])
+                    in_flight.send(links, indices, [packed[index] for index in indices])
         except _FAILURES as error:
             in_flight.abandon()
             raise self._explain(error) from None

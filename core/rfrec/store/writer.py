@@ -69,8 +69,7 @@ class Writer:
             for call in self._cut(shard, shares):
                 calls.append(call)
                 commands.append(self._command(shard, call))
-        self._receive()
-        self._calls, self._in_flight = calls, self._store.connection.send(commands)
+        self._calls, self._in_flight = calls, self._store.connection.send(commands, wait=self._receive)
         self._sent = self.offsets()
 
     def finish(self) -> Tally:

@@ -27,9 +27,10 @@ local token,       -- random, for the feed
   markers,         -- {user, time of the forget in milliseconds} each
   sizes,           -- for each user, the number of entries
   entry_items,     -- for each entry, its index in `item_ids`; no user has an item twice
+  codes,           -- for each entry, its code
   item_ids,
-  cells,           -- item index * 128 + code, for each count that the entries' ratings add to,
-  cell_differences, -- and by how much, if all are new
+  cells,           -- the counts that the entries' ratings add to: index among the frequency hashes * 128 + code
+  differences,     -- for each cell, what they add if all are new
   catalogue        -- {item, tags as JSON or false for hide and show} each; the last two KEYS hold these
   = unpack(cmsgpack.unpack(ARGV[2]))
 local entries, catalogue_entries = ARGV[3], ARGV[4]
@@ -77,23 +78,12 @@ if user_count > 0 and call('EXISTS', forgotten, large) > 0 then
   is_large = call('SMISMEMBER', large, unpack(user_ids))
 end
 
--- What must come off `cell_differences`: the ratings that lost, and those that were replaced.
-local deductions, ratings = {}, 0
--- These serve every user in turn, since a table for each would be most of the script's garbage.
-local fields, writes, user_differences, user_codes, user_code_count = {}, {}, {}, {}, 0
+-- What must come off `differences`: the ratings that lost, and those that were replaced.
+local deductions = {}
 
-local function deduct(item_index, code)
-  local cell = item_index * 128 + code
-  deductions[cell] = (deductions[cell] or 0) + 1
-end
-
-local function count_for_user(code, difference)
-  local so_far = user_differences[code]
-  if not so_far then
-    user_code_count = user_code_count + 1
-    user_codes[user_code_count], so_far = code, 0
-  end
-  user_differences[code] = so_far + difference
+local function deduct(user_index, item_index, code)
+  local user_cell, item_cell = user_index * 128 + code, (user_count + item_index) * 128 + code
+  deductions[user_cell], deductions[item_cell] = (deductions[user_cell] or 0) + 1, (deductions[item_cell] or 0) + 1
 end
 
 local function index_if_large(ledger)
@@ -107,7 +97,8 @@ local function index_if_large(ledger)
   end
 end
 
-local done = 0
+-- `fields` and `writes` serve every user in turn, since a table for each would be most of the garbage.
+local fields, writes, may_be_large, done = {}, {}, {}, 0
 for u = 1, user_count do
   local ledger, size = KEYS[FIXED_KEYS + u], sizes[u]
   local forget_time = forget_times[u] and tonumber(forget_times[u])
@@ -118,8 +109,7 @@ for u = 1, user_count do
   local written, retracts, erases = 0, false, false
   for i = 1, size do
     done = done + 1
-    local item, old, new = fields[i], stored[i], sub(entries, 8 * done - 7, 8 * done)
-    local code = byte(new, 8) % 128
+    local item, old, new, code = fields[i], stored[i], sub(entries, 8 * done - 7, 8 * done), codes[done]
     local wins
     if code == ERASE then
       wins = old and forget_time and time_of(old) <= forget_time
@@ -127,14 +117,13 @@ for u = 1, user_count do
       wins = (not forget_time or time_of(new) > forget_time) and (not old or overrules(new, old))
       if not wins then
         stale = stale + 1
-        if code ~= RETRACTED then deduct(entry_items[done], code) end
+        if code ~= RETRACTED then deduct(u, entry_items[done], code) end
       end
     end
     if wins then
       local old_code = old and byte(old, 8) % 128 or RETRACTED
       if old_code ~= RETRACTED then
-        count_for_user(old_code, -1)
-        deduct(entry_items[done], old_code)
+        deduct(u, entry_items[done], old_code)
         if indexed_user then call('ZREM', recency, index_member(indexed_user, item, old)) end
       end
       if code == ERASE then
@@ -144,31 +133,18 @@ for u = 1, user_count do
         writes[written + 1], writes[written + 2], written = item, new, written + 2
         if code == RETRACTED then
           retracts = true
-        else
-          count_for_user(code, 1)
-          if indexed_user then call('ZADD', recency, '0', index_member(indexed_user, item, new)) end
+        elseif indexed_user then
+          call('ZADD', recency, '0', index_member(indexed_user, item, new))
         end
       end
     end
   end
   if written > 0 then call('HSET', ledger, unpack(writes, 1, written)) end
 
-  -- A ledger of ratings alone cannot be large unless one of its counts is, which saves most calls of HLEN.
-  local may_be_large = retracts
-  for i = 1, user_code_count do
-    local code = user_codes[i]
-    local difference = user_differences[code]
-    user_differences[code] = false
-    if difference ~= 0 then
-      ratings = ratings + difference
-      local total = adjust(KEYS[FIXED_KEYS + user_count + u], labels[code], difference, users, counts_id_start)
-      may_be_large = may_be_large or total * levels >= large_ledger
-    end
+  if retracts then
+    may_be_large[u] = true
+    call('SADD', retractors, sub(ledger, ledger_id_start))
   end
-  user_code_count = 0
-
-  if retracts then call('SADD', retractors, sub(ledger, ledger_id_start)) end
-  if may_be_large and not indexed_user then index_if_large(ledger) end
   if erases and call('EXISTS', ledger) == 0 then
     call('SREM', retractors, sub(ledger, ledger_id_start))
     call('SREM', large, sub(ledger, ledger_id_start))
@@ -178,24 +154,34 @@ end
 if next(deductions) then
   for i = 1, #cells do
     local deduction = deductions[cells[i]]
-    if deduction then cell_differences[i], deductions[cells[i]] = cell_differences[i] - deduction, nil end
+    if deduction then differences[i], deductions[cells[i]] = differences[i] - deduction, nil end
   end
   for cell, deduction in pairs(deductions) do
     table.insert(cells, cell)
-    table.insert(cell_differences, -deduction)
+    table.insert(differences, -deduction)
   end
 end
 
-local new_counts, listed, item_keys = {}, 0, FIXED_KEYS + 2 * user_count
+local new_counts, listed, ratings = {}, 0, 0
 for i = 1, #cells do
-  local cell = cells[i]
-  local difference, code = cell_differences[i], cell % 128
+  local difference, code = differences[i], cells[i] % 128
+  local owner = (cells[i] - code) / 128
   if difference ~= 0 then
-    local index = (cell - code) / 128
-    new_counts[listed + 1], new_counts[listed + 2] = item_ids[index], code - 1
-    new_counts[listed + 3] = adjust(KEYS[item_keys + index], labels[code], difference, items, counts_id_start)
-    listed = listed + 3
+    local key = KEYS[FIXED_KEYS + user_count + owner]
+    local count = adjust(key, labels[code], difference, owner > user_count and items or users, counts_id_start)
+    if owner > user_count then
+      new_counts[listed + 1], new_counts[listed + 2] = item_ids[owner - user_count], code - 1
+      new_counts[listed + 3], listed = count, listed + 3
+    else
+      ratings = ratings + difference
+      -- A ledger of ratings alone cannot be large unless one of its counts is, which saves most calls of HLEN.
+      if count * levels >= large_ledger then may_be_large[owner] = true end
+    end
   end
+end
+
+for u in pairs(may_be_large) do
+  if is_large[u] ~= 1 then index_if_large(KEYS[FIXED_KEYS + u]) end
 end
 
 local new_hidden, new_tags = {}, {}
