@@ -14,6 +14,7 @@ from benchmarks.streams import CONSUME
 from rfrec import Recommender
 from rfrec.settings import Settings
 from rfrec.status import store_status
+from rfrec.store import models
 from rfrec.store.meta import Store
 from rfrec.store.snapshot import snapshot
 from rfrec.stream.publisher import Publisher
@@ -99,6 +100,11 @@ def measure(size: int) -> dict[str, str]:
             each = f"{elapsed / status.ratings * 1e6:.2f} / {peak / status.ratings:.0f}"
             figures[f"`rfrec {name}`, µs / peak bytes a rating"] = each
         figures["Prediction during `rfrec learn`, p50 / p99 ms"] = lookups.take_percentiles()
+        # A part that fails its check is fitted once, and one that passes twice.
+        parts = models.versions(store).current.parts
+        figures["Parts that passed"] = ", ".join(
+            part for part, verdict in parts.items() if not verdict.reason
+        )
     return figures
 
 

@@ -5,22 +5,18 @@ bounds keep the time and memory for each rating flat: a user counts with their l
 item has no more neighbours than its ratings can support, and the regressions are held in batches.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
 from numpy.typing import NDArray
 
 from rfrec.answers.person import HISTORY
+from rfrec.learning.cocounts import Counts, Tally, count_with, scratch_rows
 from rfrec.learning.compiling import compiled
+from rfrec.learning.nearest import NEIGHBOURS, nearest
 from rfrec.learning.sparse import Rows, by_user, starts_of, transposed
 from rfrec.learning.vectors import LINE, prefetch
 from rfrec.model import Neighbours, Singles
 from rfrec.ratings import Ratings
 
-NEIGHBOURS = 100
-MIN_NEIGHBOURS = 10
-NEIGHBOURS_PER_RATING = 2
-DAMPING = 10.0
 RIDGE = 200.0
 MAX_LINKS = 300
 """A popular item is the neighbour of most others. Only its strongest links stay, which bounds a lookup."""
@@ -28,8 +24,6 @@ MIN_BATCH = 2**24
 BATCH_PER_RATING = 8
 """A batch holds this many co-counts for each rating, so the number of batches does not grow with the data."""
 
-Tally = NDArray[np.uint32]
-Counts = NDArray[np.unsignedinteger]
 Offsets = NDArray[np.int64]
 
 
@@ -42,14 +36,7 @@ def fit_neighbours(ratings: Ratings) -> Neighbours:
     by_rank = np.argsort(-np.bincount(users.others, minlength=size), kind="stable").astype(np.uint32)
     items = transposed(users._replace(others=np.argsort(by_rank).astype(np.uint32)[users.others]), size)
     users = transposed(items, len(ratings.user_ids))
-    raters = items.sizes
-    room = np.clip(NEIGHBOURS_PER_RATING * raters, MIN_NEIGHBOURS, NEIGHBOURS)
-    links = Rows(
-        np.zeros(size + 1, np.uint64), np.empty(room.sum(), np.uint32), np.empty(room.sum(), np.float32)
-    )
-    for scratch in _scratch_rows(items):
-        _choose(users, items, room, (raters + DAMPING).astype(np.float32) ** -0.5, links, *scratch)
-    links = Rows(links.starts, links.others[: links.starts[-1]], links.values[: links.starts[-1]])
+    links = nearest(users, items)
 
     # Each item needs the co-counts among its neighbours: a triangle, since they are symmetric.
     sizes = links.sizes
@@ -79,89 +66,6 @@ def _latest(ratings: Ratings) -> Ratings:
     return ratings.take(kept)
 
 
-@compiled
-def _count_with(users: Rows, items: Rows, item: int, last: int, counts: Counts, touched: Tally) -> Tally:
-    """Add an item's co-counts with the items up to `last` to a row of zeros. Returns those that it met."""
-    met = np.uint64(0)
-    end = len(items.others) - 1
-    for place in range(np.int64(items.starts[item]), np.int64(items.starts[item + 1])):
-        # With a million users, each row is a wait for memory unless it is asked for early.
-        prefetch(users.starts, items.others[min(place + 8, end)])
-        coming = np.int64(users.starts[items.others[min(place + 3, end)]])
-        for line in range(0, 4 * LINE, LINE):
-            prefetch(users.others, coming + line)
-        user = items.others[place]
-        for entry in range(users.starts[user], users.starts[user + 1]):
-            other = users.others[entry]
-            if other > last:
-                break
-            touched[met] = other
-            met += np.uint64(counts[other] == 0)
-            counts[other] += 1
-    return touched[:met]
-
-
-def _scratch_rows(items: Rows) -> Iterator[tuple[int, int, Counts]]:
-    """Ranges of items, each with a row of the narrowest zeros that hold its co-counts, to fit the cache."""
-    raters, first = items.sizes, 0
-    for kind, narrower_holds in ((np.uint32, 2**16 - 1), (np.uint16, 2**8 - 1), (np.uint8, -1)):
-        last = int(np.count_nonzero(raters > narrower_holds))
-        yield first, last, np.zeros(len(raters), kind)
-        first = last
-
-
-@compiled
-def _reached_by(scores: Singles, stripes: Singles) -> np.float32:
-    """A positive bar that the best `len(stripes)` scores reach and few others do, which spares sorting."""
-    stripes[:] = 0
-    for start in range(0, len(scores), len(stripes)):
-        part = scores[start : start + len(stripes)]
-        for at in range(len(part)):
-            stripes[at] = max(stripes[at], part[at])
-    return np.float32(max(stripes.min(), np.finfo(np.float32).tiny))
-
-
-@compiled
-def _choose(
-    users: Rows,
-    items: Rows,
-    room: Offsets,
-    damping: Singles,
-    links: Rows,
-    first: int,
-    last: int,
-    counts: Counts,
-) -> None:
-    """Append items' neighbours by damped co-count, in ascending order, with the co-counts as values."""
-    size, touched = len(room), np.empty(len(room) + 1, np.uint32)
-    best_scores, best = np.empty(NEIGHBOURS + 1, np.float32), np.empty(NEIGHBOURS + 1, np.uint32)
-    scores, stripes = np.empty(size, np.float32), np.empty(NEIGHBOURS, np.float32)
-    for item in range(first, last):
-        met = _count_with(users, items, item, size, counts, touched)
-        counts[item] = 0
-        for at in range(len(met)):
-            scores[at] = np.float32(counts[met[at]]) * damping[met[at]]
-        found, bar = 0, _reached_by(scores[: len(met)], stripes[: room[item]])
-        for at in range(len(met)):
-            score = scores[at]
-            if score >= bar:
-                place = found
-                while place and best_scores[place - 1] < score:
-                    best_scores[place], best[place] = best_scores[place - 1], best[place - 1]
-                    place -= 1
-                best_scores[place], best[place] = score, met[at]
-                found = min(found + 1, room[item])
-                if found == room[item]:
-                    bar = np.nextafter(best_scores[found - 1], np.float32(np.inf))
-        end = np.int64(links.starts[item])
-        for other in np.sort(best[:found]):
-            links.others[end], links.values[end] = other, counts[other]
-            end += 1
-        for other in met:
-            counts[other] = 0
-        links.starts[item + 1] = end
-
-
 def _regress(users: Rows, items: Rows, links: Rows, first: int, offsets: Offsets) -> None:
     """Replace the co-counts of a batch of items by their regression weights."""
     starts = links.starts[first : first + len(offsets)]
@@ -169,7 +73,7 @@ def _regress(users: Rows, items: Rows, links: Rows, first: int, offsets: Offsets
     places = np.arange(starts[-1] - starts[0]) - batch.starts[:-1].repeat(batch.sizes)
     uses = transposed(batch._replace(values=places.astype(np.uint8)), len(items.starts) - 1)
     triangles = np.empty(offsets[-1], np.uint32)
-    for scratch in _scratch_rows(items):
+    for scratch in scratch_rows(items):
         _triangles(users, items, batch, uses, offsets, triangles, *scratch)
     _solve(batch, offsets, triangles)
 
@@ -191,7 +95,7 @@ def _triangles(
     for item in range(first, last):
         if uses.starts[item] == uses.starts[item + 1]:
             continue
-        met = _count_with(users, items, item, item, counts, touched)
+        met = count_with(users, items, item, item, counts, touched)
         for use in range(np.int64(uses.starts[item]), np.int64(uses.starts[item + 1])):
             # The regressions are scattered, so first their places are asked for early, then their rows.
             prefetch(offsets, uses.others[min(use + 12, end)])
