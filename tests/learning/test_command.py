@@ -1,5 +1,7 @@
 import json
+import os
 import signal
+import sys
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
@@ -143,6 +145,7 @@ def test_a_periodic_learner_waits_out_an_outage_and_replaces_a_lost_model(redis_
         with closing(Site(settings)) as site:
             learner = start("--every", "1d", "--metrics", f"127.0.0.1:{port}", settings=settings)
             learner.wait_for("Published model")
+            assert sys.platform != "linux" or os.sched_getscheduler(learner.pid) == os.SCHED_BATCH
         server.kill()
         eventually(lambda: "Cannot reach" in readiness(port))
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import re
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import TYPE_CHECKING
 
 import click
@@ -101,6 +102,7 @@ def learn(
     options = Options(sweeps, gamma, lambda_, weights_only)
     period = None if every is None else period_seconds(every)
 
+    _run_as_batch_work()
     from rfrec.store.meta import Store
 
     with closing(Store(settings)) as store:
@@ -114,6 +116,13 @@ def learn(
             from rfrec_worker.learner import learn_once
 
             (print_json if as_json else _print_report)(learn_once(store, options))
+
+
+def _run_as_batch_work() -> None:
+    """On Linux, keep a fair share of the processor, but never take a core from a lookup on waking."""
+    with suppress(AttributeError, OSError):
+        if os.sched_getscheduler(0) == os.SCHED_OTHER:
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def _move_hold(store: Store, rollback: bool, as_json: bool) -> None:

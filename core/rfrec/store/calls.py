@@ -37,12 +37,8 @@ class Call:
         An event whose item is already in the call costs half, and a user's keys about as much as two events.
         A user who fills a call probably has a large ledger, whose index doubles the cost of each event.
         """
-        users = len(self._ledgers)
-        return (
-            (self.events + len(self._items) + len(self._catalogue)) // 2
-            + 2 * users
-            + self.events // max(users, 1)
-        )
+        users, items = len(self._ledgers), len(self._items) + len(self._catalogue)
+        return (self.events + items) // 2 + 2 * users + self.events // max(users, 1)
 
     def move(self, partition: int, start: Position, end: Position) -> None:
         self.moves.append((str(partition), start.encode(), end.encode(), end.offset))
