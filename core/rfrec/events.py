@@ -22,6 +22,7 @@ OPS = ("rate", "retract", "forget", "hide", "show", "tag")
 # A timestamp below the bound is in this many milliseconds. Above the last, it is in nanoseconds.
 SECONDS_BELOW, MILLISECONDS_BELOW, MICROSECONDS_BELOW = 10**11, 10**14, 10**17
 
+_RATING_TYPES = frozenset({int, float, str})
 _EPOCH = datetime.fromtimestamp(0, UTC)
 # Possessive, or a long run of digits would take quadratic time to refuse.
 _NUMBER = re.compile(r"\s*+[-+]?(\d++\.?+\d*+|\.\d++)([eE][-+]?\d++)?\s*+", re.ASCII)
@@ -136,7 +137,7 @@ class EventChecker:
                 user = check_id(user, "user")
             if not (type(item) is str and 0 < len(item) <= MAX_ID_BYTES and item.isascii()):
                 item = check_id(item, "item")
-            level = self._levels.get(rating) if type(rating) is int or type(rating) is float else None
+            level = self._levels.get(rating) if type(rating) in _RATING_TYPES else None
             return "rate", user, item, self._level(rating) if level is None else level, time, None
         if op not in OPS:
             raise BadRequest(f"op {_shown(op)} is unknown; use one of {', '.join(OPS)}")
@@ -182,7 +183,7 @@ class EventChecker:
 
     def _level(self, rating: Any) -> int:
         if type(rating) in (int, float) or (type(rating) is str and _NUMBER.fullmatch(rating)):
-            return self._levels[rating] if rating in self._levels else self.scale.level(rating)
+            return self.scale.level(rating)
         raise BadRequest(
             "rating is missing" if rating is None else f"rating {_shown(rating)} is not a number"
         )

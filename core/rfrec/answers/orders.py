@@ -163,7 +163,7 @@ class Shelves:
     """The shelves used most recently, within a bound on their memory."""
 
     def __init__(self, matching: Matching) -> None:
-        self._table, self._matching = matching.table, matching
+        self._matching = matching
         self._everything = Shelf(matching, NO_TAGS)
         self._recent: OrderedDict[frozenset[str], Shelf] = OrderedDict()
 
@@ -174,6 +174,6 @@ class Shelves:
         # Callers may ask for any number of tags that no item has, and must not push the real ones out.
         if shelf.size_bound():
             self._recent[tags] = shelf
-        while len(self._recent) > min(MAX_SHELVES, max(16, SHELF_BYTES // (2 * self._table.capacity))):
+        while len(self._recent) > min(MAX_SHELVES, max(16, SHELF_BYTES // (2 * shelf.table.capacity))):
             self._recent.popitem(last=False)
         return shelf

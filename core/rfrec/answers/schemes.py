@@ -75,26 +75,19 @@ def predict_pairs(
     [2.722727]
     """
     frequencies = formulas.frequencies(np.concatenate([user_counts, item_counts]))
-    first_item = len(user_counts)
+    sides: Any = formulas.weighted(frequencies, scale) if scheme == "parameterized" else frequencies
+    user_side, item_side = sides[: len(user_counts)], sides[len(user_counts) :]
     ratings, size = np.empty(len(users)), COUNTS_A_BLOCK // len(scale)
-    blocks = [slice(start, start + size) for start in range(0, len(users), size)]
-    if scheme == "parameterized":
-        models = formulas.weighted(frequencies, scale)
-        for block in blocks:
-            ratings[block] = formulas.parameterized(
-                models.take(users[block]),
-                models[first_item:].take(items[block]),
-                DEFAULT_WEIGHT if user_weights is None else user_weights.take(users[block]),
-                DEFAULT_WEIGHT if item_weights is None else item_weights.take(items[block]),
-                scale,
-            )
-        return ratings
-    formula = {"basic": formulas.basic, "weighted": formulas.weighted}[scheme]
-    for block in blocks:
-        products = frequencies.take(users[block], axis=0) * frequencies[first_item:].take(
-            items[block], axis=0
-        )
-        ratings[block] = formula(products, scale)
+    for start in range(0, len(users), size):
+        block = slice(start, start + size)
+        user, item = user_side.take(users[block], axis=0), item_side.take(items[block], axis=0)
+        if scheme == "parameterized":
+            user_weight = DEFAULT_WEIGHT if user_weights is None else user_weights.take(users[block])
+            item_weight = DEFAULT_WEIGHT if item_weights is None else item_weights.take(items[block])
+            ratings[block] = formulas.parameterized(user, item, user_weight, item_weight, scale)
+        else:
+            formula = {"basic": formulas.basic, "weighted": formulas.weighted}[scheme]
+            ratings[block] = formula(user * item, scale)
     return ratings
 
 

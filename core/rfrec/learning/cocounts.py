@@ -10,11 +10,11 @@ from rfrec.learning.sparse import Rows
 from rfrec.learning.vectors import LINE, prefetch
 
 Tally = NDArray[np.uint32]
-Counts = NDArray[np.unsignedinteger]
+CoCounts = NDArray[np.unsignedinteger]
 
 
 @compiled
-def count_with(users: Rows, items: Rows, item: int, last: int, counts: Counts, touched: Tally) -> Tally:
+def count_with(users: Rows, items: Rows, item: int, last: int, counts: CoCounts, touched: Tally) -> Tally:
     """Add an item's co-counts with the items up to `last` to a row of zeros. Returns those that it met."""
     met = np.uint64(0)
     end = len(items.others) - 1
@@ -35,7 +35,7 @@ def count_with(users: Rows, items: Rows, item: int, last: int, counts: Counts, t
     return touched[:met]
 
 
-def scratch_rows(items: Rows) -> Iterator[tuple[int, int, Counts]]:
+def scratch_rows(items: Rows) -> Iterator[tuple[int, int, CoCounts]]:
     """Ranges of items, each with a row of the narrowest zeros that hold its co-counts, to fit the cache."""
     raters, first = items.sizes, 0
     for kind, narrower_holds in ((np.uint32, 2**16 - 1), (np.uint16, 2**8 - 1), (np.uint8, -1)):

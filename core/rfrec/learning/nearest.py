@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from rfrec.learning.cocounts import Counts, count_with, scratch_rows
+from rfrec.learning.cocounts import CoCounts, count_with, scratch_rows
 from rfrec.learning.compiling import compiled
 from rfrec.learning.sparse import Rows
 from rfrec.model import Singles
@@ -45,7 +45,7 @@ def _choose(
     links: Rows,
     first: int,
     last: int,
-    counts: Counts,
+    counts: CoCounts,
 ) -> None:
     """Append the rows of the items from `first` up to `last` to `links`."""
     size, touched = len(room), np.empty(len(room) + 1, np.uint32)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rfrec.answers.person import HISTORY
-from rfrec.learning.cocounts import Counts, Tally, count_with, scratch_rows
+from rfrec.learning.cocounts import CoCounts, Tally, count_with, scratch_rows
 from rfrec.learning.compiling import compiled
 from rfrec.learning.nearest import NEIGHBOURS, nearest
 from rfrec.learning.sparse import Rows, by_user, starts_of, transposed
@@ -88,7 +88,7 @@ def _triangles(
     triangles: Tally,
     first: int,
     last: int,
-    counts: Counts,
+    counts: CoCounts,
 ) -> None:
     """`uses` lists, for each item, the regressions that it is in and its place there."""
     touched, end = np.empty(len(counts) + 1, np.uint32), len(uses.others) - 1

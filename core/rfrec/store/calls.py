@@ -8,7 +8,6 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 
 from rfrec.events import Event, Rejection
 from rfrec.store.connection import Command, Script
@@ -76,7 +75,7 @@ class Call:
         lua_index = dict(zip(item_ids, range(1, len(item_ids) + 1), strict=True))
         indices = list(map(lua_index.__getitem__, chain.from_iterable(ledgers.values())))
         entries = struct.pack(f">{len(indices)}Q", *chain.from_iterable(map(dict.values, ledgers.values())))
-        sizes, codes = list(map(len, ledgers.values())), unpack(entries)[1]
+        sizes = list(map(len, ledgers.values()))
         declared = [
             *(shard.meta, shard.positions, shard.rebuild, shard.totals, shard.users, shard.retractors),
             *(shard.items, shard.forgotten, shard.large, shard.recency, shard.feed, shard.weights),
@@ -88,14 +87,15 @@ class Call:
         fields = (
             *(os.urandom(6).hex(), meta.scale.labels, len(shard.ledger) + 1, len(shard.item_counts) + 1),
             *(LARGE_LEDGER, self.moves, self.events, self.rejected, self.markers),
-            *(sizes, indices, codes.tolist(), item_ids, *_sums(sizes, indices, codes), self._catalogue),
+            *(sizes, indices, item_ids, *_sums(sizes, indices, entries), self._catalogue),
         )
         catalogue_entries = struct.pack(f">{len(self._catalogue)}Q", *self._catalogue_entries)
         return _APPLY(declared, [meta.encoded, msgspec.msgpack.encode(fields), entries, catalogue_entries])
 
 
-def _sums(sizes: list[int], item_indices: list[int], codes: NDArray[np.uint8]) -> list[list[int]]:
+def _sums(sizes: list[int], item_indices: list[int], entries: bytes) -> list[list[int]]:
     """The script's `cells` and `differences`. Summing here spares Redis's one core."""
+    _, codes = unpack(entries)
     owners = np.array([np.arange(1, len(sizes) + 1).repeat(sizes), item_indices], dtype=np.int32)
     owners[1] += len(sizes)
     cells = (owners << CODE_BITS | codes)[:, (codes != RETRACTED) & (codes != ERASE)]

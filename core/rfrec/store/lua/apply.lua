@@ -27,7 +27,6 @@ local token,       -- random, for the feed
   markers,         -- {user, time of the forget in milliseconds} each
   sizes,           -- for each user, the number of entries
   entry_items,     -- for each entry, its index in `item_ids`; no user has an item twice
-  codes,           -- for each entry, its code
   item_ids,
   cells,           -- the counts that the entries' ratings add to: index among the frequency hashes * 128 + code
   differences,     -- for each cell, what they add if all are new
@@ -109,7 +108,8 @@ for u = 1, user_count do
   local written, retracts, erases = 0, false, false
   for i = 1, size do
     done = done + 1
-    local item, old, new, code = fields[i], stored[i], sub(entries, 8 * done - 7, 8 * done), codes[done]
+    local item, old, new = fields[i], stored[i], sub(entries, 8 * done - 7, 8 * done)
+    local code = byte(new, 8) % 128
     local wins
     if code == ERASE then
       wins = old and forget_time and time_of(old) <= forget_time
@@ -168,11 +168,12 @@ for i = 1, #cells do
   local owner = (cells[i] - code) / 128
   if difference ~= 0 then
     local key = KEYS[FIXED_KEYS + user_count + owner]
-    local count = adjust(key, labels[code], difference, owner > user_count and items or users, counts_id_start)
     if owner > user_count then
+      local count = adjust(key, labels[code], difference, items, counts_id_start)
       new_counts[listed + 1], new_counts[listed + 2] = item_ids[owner - user_count], code - 1
       new_counts[listed + 3], listed = count, listed + 3
     else
+      local count = adjust(key, labels[code], difference, users, counts_id_start)
       ratings = ratings + difference
       -- A ledger of ratings alone cannot be large unless one of its counts is, which saves most calls of HLEN.
       if count * levels >= large_ledger then may_be_large[owner] = true end
