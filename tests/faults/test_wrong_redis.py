@@ -7,7 +7,7 @@ import pytest
 from rfrec import Client
 from rfrec.errors import Refused
 from rfrec.settings import Settings
-from rfrec.store.redis.connection import Connection
+from rfrec.store.queue import Delivery, RequestQueue
 from rfrec.store.store import Store
 from rfrec.stream.safety import redis_findings
 from rfrec_cli.stack import programs
@@ -53,7 +53,8 @@ def test_commands_behind_a_blocking_one_do_not_hang_valkey(tmp_path, monkeypatch
     valkey = programs.from_conda_forge("valkey-9.1", ["valkey-server ==9.1.0"]) / "bin/valkey-server"
     monkeypatch.setattr(programs, "redis_server", lambda: valkey)
     with RedisServer(tmp_path) as server:
-        connection = Connection(Settings(redis=server.url))
-        counting = [("INCR", "count" * 10)] * 1000
+        queue = RequestQueue(Store(Settings(redis=server.url)))
+        ids = queue.new_ids(1000)
+        queue.reply([Delivery(id, id.encode(), 60) for id in ids[:-1]])
 
-        assert connection.run_all([("BLPOP", "empty", 0.05), *counting]) == [None, *range(1, 1001)]
+        assert queue.collect(ids) == [*map(str.encode, ids[:-1]), None]

@@ -7,6 +7,7 @@ answers those one at a time between batches, so that a small request never waits
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
 from secrets import token_urlsafe
 from typing import Any, NamedTuple, TypeVar
 
@@ -26,6 +27,7 @@ MAX_LARGE_BYTES = 64 << 20
 WAIT_SECONDS = 0.5
 """How long a pop blocks, and so how soon its caller looks up to see what else has happened."""
 CLOCK_SECONDS = 60
+PACKET_BYTES = 1200
 
 _REPLY, _TAKE, _DEFER, _CLOCK = map(Script, ("reply", "take", "defer", "clock"))
 
@@ -65,6 +67,12 @@ def _line_limits() -> tuple[int, int, int]:
     return MAX_LARGE_REQUESTS, MAX_LARGE_BYTES, REPLY_SECONDS
 
 
+def _fit_one_packet(commands: Sequence[Command]) -> bool:
+    # About ten bytes hold a number, or frame a string.
+    sizes = (10 + len(part) if isinstance(part, str | bytes) else 10 for one in commands for part in one)
+    return all(total <= PACKET_BYTES for total in accumulate(sizes))
+
+
 class RequestQueue:
     def __init__(self, store: Store) -> None:
         self._connection = store.connection
@@ -90,11 +98,8 @@ class RequestQueue:
         first: list[bytes] = []
         if wait:
             # A lone request costs this one round trip and no script.
-            commands += [
-                ("BLMPOP", WAIT_SECONDS, 1, self._requests, "RIGHT"),
-                ("EXISTS", self._requests, self._large),
-            ]
-            *_, popped, more = self._connection.run_all(commands)
+            pop = "BLMPOP", WAIT_SECONDS, 1, self._requests, "RIGHT"
+            popped, more = self._block(commands, pop, [("EXISTS", self._requests, self._large)])
             commands, first = [], popped[1] if popped else []
             # A long one goes back at once, to get in line before those that came after it.
             if not more or sum(map(len, first)) > LARGE_BYTES:
@@ -129,16 +134,14 @@ class RequestQueue:
 
     def collect(self, ids: Sequence[str], *, after_sending: Sequence[bytes] = ()) -> list[bytes | None]:
         """Block for the reply to the last id, and return each id's reply if it has come."""
-        commands: list[Any] = []
+        sending: list[Command] = []
         if after_sending:
-            commands += [
+            sending += [
                 ("LPUSH", self._requests, *after_sending),
                 ("EXPIRE", self._requests, REPLY_SECONDS, "NX"),
             ]
-        waited = len(commands)
-        commands.append(("BLPOP", self._reply + ids[-1], WAIT_SECONDS))
-        commands += [("LPOP", self._reply + id) for id in ids[:-1]]
-        last, *others = self._connection.run_all(commands)[waited:]
+        pop = "BLPOP", self._reply + ids[-1], WAIT_SECONDS
+        last, *others = self._block(sending, pop, [("LPOP", self._reply + id) for id in ids[:-1]])
         return [*others, last and last[1]]
 
     def is_queued(self, request: bytes) -> bool:
@@ -150,6 +153,16 @@ class RequestQueue:
     def take_back(self, requests: Iterable[bytes]) -> None:
         """Any in the line of large requests stay there, and are dropped at their deadline."""
         self._connection.run_all([("LREM", self._requests, 1, request) for request in requests])
+
+    def _block(self, before: list[Command], pop: Command, after: list[Command]) -> list[Any]:
+        """The replies to a blocking pop and to the commands after it.
+
+        Valkey 9 hangs for good if it reads only part of a command that follows a blocking one.
+        """
+        run_all, commands = self._connection.run_all, [*before, pop, *after]
+        if after and not _fit_one_packet(commands):
+            return [run_all([*before, pop])[-1], *run_all(after)]
+        return run_all(commands)[len(before) :]
 
     def _reply_commands(self, deliveries: Iterable[Delivery]) -> list[Command]:
         calls: defaultdict[tuple[int, int], tuple[list[str], list[bytes]]] = defaultdict(lambda: ([], []))

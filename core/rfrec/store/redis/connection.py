@@ -8,7 +8,6 @@ import hashlib
 import time
 from collections.abc import Callable, Iterator, Sequence
 from importlib.resources import files
-from itertools import accumulate
 from typing import Any
 
 import hiredis
@@ -25,8 +24,6 @@ __all__ = ["Argument", "Command", "Connection", "InFlight", "Script"]
 
 _FAILURES = (exceptions.RedisError, exceptions.RedisClusterException)
 _MIGRATION_PAUSES_SECONDS = (0, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1)
-_BLOCKING = ("BLPOP", "BLMPOP")
-_PACKET_BYTES = 1200
 _SOURCES: dict[Argument, str] = {}
 _WRITERS: set[Argument] = set()
 # Undoes `_guarded`. It shares the script's second line, so that line numbers in errors stay right.
@@ -73,10 +70,6 @@ class Connection:
         return self.run_all([command])[0]
 
     def run_all(self, commands: Sequence[Command]) -> list[Any]:
-        for end, command in enumerate(commands[:-1], 1):
-            # Valkey 9 hangs for good if it reads only part of a command that follows a blocking one.
-            if command[0] in _BLOCKING and not _fit_one_packet(commands):
-                return self.receive(self.send(commands[:end])) + self.run_all(commands[end:])
         return self.receive(self.send(commands))
 
     def send(self, commands: Sequence[Command], wait: Callable[[], None] | None = None) -> InFlight:
@@ -213,12 +206,6 @@ class Connection:
         self._layout_is_stale = True
         self._sent_scripts.clear()
         return explain(error, self._url)
-
-
-def _fit_one_packet(commands: Sequence[Command]) -> bool:
-    # About ten bytes hold a number, or frame a string.
-    sizes = (10 + len(part) if isinstance(part, str | bytes) else 10 for one in commands for part in one)
-    return all(total <= _PACKET_BYTES for total in accumulate(sizes))
 
 
 def _with_source(command: Command) -> Command:
