@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 import redis
-from kafka import KafkaAdminClient
+from kafka import KafkaAdminClient, KafkaProducer
 from kafka.admin import ACL, ACLOperation, ACLPermissionType, ResourcePattern, ResourceType
 
 from rfrec.events import Event
@@ -17,12 +17,14 @@ from rfrec_cli.stack.kafka_server import KafkaServer
 from rfrec_cli.stack.redis_server import RedisServer
 from testbed.commands import Services, run_rfrec
 from testbed.polling import eventually
+from tests.bridge.mirroring import as_bytes, change
 from tests.faults.brokers import add_listener
 from tests.support.deploy import ROOT
 
 MANUAL = (ROOT / "docs/operations.md").read_text()
 # Kafka user → the Redis user that goes with it.
-USERS = {"consumer": "service", "operator": "service", "application": "application"}
+USERS = {"consumer": "service", "operator": "service", "bridge": "service", "application": "application"}
+SOURCE = "shop.reviews"
 LOGINS = " ".join(f'user_{user}="PASSWORD"' for user in USERS)
 SECURED = {
     "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
@@ -52,9 +54,15 @@ def users(tmp_path):
         with Topics(Settings(kafka=broker.address)) as topics:
             topics.ensure_events()
             topics.ensure_rejected()
+            topics.ensure(SOURCE, 1, retention_ms=-1)
         admin = KafkaAdminClient(bootstrap_servers=[broker.address])
         assert not admin.create_acls(list(kafka_rights()))["failed"]
         admin.close()
+        producer = KafkaProducer(bootstrap_servers=broker.address)
+        for number, (user, stars) in enumerate([("dee", 5), ("eve", 2), ("dee", "many")]):
+            row = {"id": number, "user_id": user, "item_id": f"i{number}", "stars": stars}
+            producer.send(SOURCE, as_bytes(change("c", None, row)), as_bytes({"id": number})).get(30)
+        producer.close()
         for line in re.findall(r"^ACL SETUSER .+", MANUAL, re.MULTILINE):
             owner.execute_command(*line.split())
         owner.execute_command("ACL", "SETUSER", "default", "off")
@@ -87,6 +95,14 @@ def test_each_user_can_do_their_job_with_the_listed_rights(users, tmp_path):
         assert eventually(lambda: "item" in run("operator", "rejects").stdout)
         assert "bob,Heat,4" in run("operator", "export", "-").stdout
         assert "Cannot check" not in run("operator", "check").stdout + consumer.output
+
+        with Services(tmp_path / "bridge", users["bridge"]) as start_bridge:
+            bridge = start_bridge("bridge", "--from", SOURCE, "--format", "debezium")
+            eventually(lambda: "eve,i1,2" in run("operator", "export", "-").stdout)
+            # Erasing rewrites its memory, and deletes the old records.
+            run("application", "forget", "eve", "--wait")
+            assert bridge.stop() == 0 and "denied" not in bridge.output
+        assert json.loads(run("operator", "status", "--wait", "--json").stdout)["rejected"] == 2
 
         # The rights are in force: these two are not the user's to do.
         assert "denied access" in run("operator", "rate", "ann", "Heat", 1, check=False).stderr
