@@ -43,6 +43,12 @@ SERVICE = ("metrics", "log_format")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 
 
+def event_options(command: Command) -> Command:
+    click.option("--wait", is_flag=True, help="Return once a consumer has applied it.")(command)
+    when = "When it happened, in Unix time or ISO 8601 [now]."
+    return click.option("--timestamp", metavar="TIME", help=when)(command)
+
+
 def with_settings(*names: str) -> Callable[[Command], Command]:
     """Add these settings' flags, and call the command with `settings`. Put it last among the decorators."""
 

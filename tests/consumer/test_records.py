@@ -88,7 +88,7 @@ def test_an_aborted_transaction_does_not_count_and_leaves_no_lag(settings, consu
 
     status(rfrec)
 
-    assert snapshot(Store(settings)).ratings.user_ids == ["committed"]
+    assert snapshot(Store(settings)).interactions.ratings.user_ids == ["committed"]
 
 
 def test_check_exits_1_on_a_wrong_count_until_it_is_repaired(settings, consumer, rfrec):

@@ -42,7 +42,7 @@ def heavy_user(rig, client):
     assert rig.until(lambda: client.predict_items("heavy", ["i7"])).user_ratings == USER_RATINGS
     assert rig.until(lambda: client.recommend("heavy")).items == []
     yield "predicted and recommended"
-    assert len(snapshot(rig.store).ratings) == USER_RATINGS
+    assert len(snapshot(rig.store).interactions.ratings) == USER_RATINGS
     yield "snapshotted"
     rig.traffic.send_records([(0, [{"op": "forget", "user": "heavy", "timestamp": EPOCH + USER_RATINGS}])])
     rig.catch_up()
@@ -68,7 +68,7 @@ def popular_item(rig, client, raters):
     assert rig.until(lambda: client.predict("u1", "hit")).item_ratings == raters
     rig.until(lambda: listed() == ["hit"])
     yield "predicted and recommended"
-    assert len(snapshot(rig.store).ratings) == raters
+    assert len(snapshot(rig.store).interactions.ratings) == raters
     yield "snapshotted"
     rig.traffic.send_records([(0, [{"op": "hide", "item": "hit", "timestamp": EPOCH}])])
     rig.until(lambda: listed() == [])

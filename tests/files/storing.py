@@ -10,6 +10,6 @@ def stored(settings):
     """(user, item) → (rating, milliseconds) for what the store holds. Empty until there is a store."""
     with closing(Store(settings)) as store:
         try:
-            return as_dict(snapshot(store).ratings)
+            return as_dict(snapshot(store).interactions.ratings)
         except Unavailable:
             return {}

@@ -46,7 +46,7 @@ def each_trip(site, interruption, failures=()):
 
 
 def expected_weights(site):
-    ratings = snapshot(site.store).ratings
+    ratings = snapshot(site.store).interactions.ratings
     users, items = fit_weights(ratings)
     return dict(zip(ratings.user_ids, users.tolist(), strict=True)), items.tolist()
 

@@ -18,7 +18,7 @@ ITEMS = [f"{genre}{number:02}" for genre in GENRES for number in range(30)]
 
 
 def learn(filler, parts=PARTS, version="1-0badcafe"):
-    ratings = snapshot(filler.store).ratings
+    ratings = snapshot(filler.store).interactions.ratings
     fitted = fit(ratings, parts, version=version)
     filler.install(fitted.model, dict(zip(ratings.user_ids, fitted.user_weights.tolist(), strict=True)))
 

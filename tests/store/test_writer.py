@@ -81,7 +81,10 @@ def test_after_forget_only_the_marker_mentions_the_user(store):
     mentions = [key for key, dump in everything(store).items() if user.encode() in key + dump]
     assert mentions == [shard.forgotten.encode()]
     assert store.connection.run("EXISTS", shard.recency) == 0
-    assert (snapshot(store).ratings.user_ids, snapshot(store).ratings.item_ids) == (["other"], ["i1"])
+    assert (snapshot(store).interactions.ratings.user_ids, snapshot(store).interactions.ratings.item_ids) == (
+        ["other"],
+        ["i1"],
+    )
 
 
 def test_a_forget_that_redis_lost_halfway_is_not_passed(store):

@@ -5,7 +5,7 @@ from rfrec.files.options import FileOptions
 from rfrec.settings import Settings
 from rfrec_cli.arguments import DashedArguments
 from rfrec_cli.file_options import separator_option, table_options
-from rfrec_cli.options import KAFKA, REDIS, json_option, with_settings
+from rfrec_cli.options import KAFKA, REDIS, event_options, json_option, with_settings
 from rfrec_cli.output import print_json
 
 
@@ -26,8 +26,7 @@ from rfrec_cli.output import print_json
     help="The file's columns that hold tags [those called genres, categories, tags and the like].",
 )
 @separator_option
-@click.option("--timestamp", metavar="TIME", help="When it happened, in Unix time or ISO 8601 [now].")
-@click.option("--wait", is_flag=True, help="Return once a consumer has applied it.")
+@event_options
 @json_option
 @table_options
 @with_settings(*KAFKA, *REDIS, "scale")

@@ -7,16 +7,12 @@ import click
 from rfrec.kinds import ACTIONS
 from rfrec.settings import Settings
 from rfrec_cli.arguments import DashedArguments
-from rfrec_cli.options import KAFKA, REDIS, Command, with_settings
+from rfrec_cli.options import KAFKA, REDIS, Command, event_options, with_settings
 
 
 def event_command(function: Command) -> click.Command:
     """The command for the event that `function` is named after. Its arguments are the event's fields."""
-    function = with_settings(*KAFKA, *REDIS, "scale")(function)
-    click.option("--timestamp", metavar="TIME", help="When it happened, in Unix time or ISO 8601 [now].")(
-        function
-    )
-    click.option("--wait", is_flag=True, help="Return once a consumer has applied it.")(function)
+    function = event_options(with_settings(*KAFKA, *REDIS, "scale")(function))
     return click.command(cls=DashedArguments)(function)
 
 

@@ -4,7 +4,7 @@ from rfrec.files.options import FileOptions
 from rfrec.settings import Settings
 from rfrec_cli.arguments import DashedArguments
 from rfrec_cli.file_options import separator_option, table_options
-from rfrec_cli.options import KAFKA, REDIS, json_option, with_settings
+from rfrec_cli.options import KAFKA, REDIS, event_options, json_option, with_settings
 from rfrec_cli.output import print_json
 
 
@@ -13,8 +13,7 @@ from rfrec_cli.output import print_json
 @click.argument("tags", nargs=-1)
 @click.option("--file", metavar="FILE", help="A catalogue of items and their tags, or - for standard input.")
 @separator_option
-@click.option("--timestamp", metavar="TIME", help="When it happened, in Unix time or ISO 8601 [now].")
-@click.option("--wait", is_flag=True, help="Return once a consumer has applied it.")
+@event_options
 @json_option
 @table_options
 @with_settings(*KAFKA, *REDIS, "scale")

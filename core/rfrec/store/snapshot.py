@@ -17,7 +17,6 @@ from rfrec.errors import Unavailable
 from rfrec.events import Event
 from rfrec.interactions import Interactions
 from rfrec.kinds import op_of
-from rfrec.ratings import Ratings
 from rfrec.store.keys import ShardKeys, shard_of
 from rfrec.store.ledger import ENTRY_BYTES, RETRACTED, TIME_SHIFT, field_of, marker_time, split_fields, unpack
 from rfrec.store.meta import Meta
@@ -58,10 +57,6 @@ class Snapshot:
     interactions: Interactions
     forgotten: dict[str, int]
     """Each marker as it was before any ledger was read."""
-
-    @property
-    def ratings(self) -> Ratings:
-        return self.interactions.ratings
 
 
 def snapshot(store: Store) -> Snapshot:

@@ -131,7 +131,7 @@ class Publisher:
         self._require_format(events)
         by_key: dict[str, list[bytes]] = defaultdict(list)
         for event, encoded in zip(events, encode(events, scale), strict=True):
-            by_key[event.user or event.item].append(encoded)
+            by_key[event.key].append(encoded)
         untimed = [event for event in events if not event.is_timed]
         producer = self._working_producer()
         with self._failing(producer):
