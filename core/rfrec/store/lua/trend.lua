@@ -3,6 +3,24 @@
 local HALF_LIVES = {1800000, 28800000, 432000000, 7776000000}
 local KEPT_EPOCHS, STEPS_PER_HALF_LIFE, STEPS, FIRST_WEIGHT = 3, 64, 1024, 256
 
+-- Adds to the items' sums in one hash, and leaves the results in `sums`. One read and one write take half the
+-- time of a HINCRBY for each.
+local function add_all(key, item_ids, targets, sums)
+  local fields, writes, format = {}, {}, string.format
+  for i = 1, #targets do fields[i] = item_ids[targets[i]] end
+  -- An item comes once for its ratings, and once for each action.
+  local stored, so_far = call('HMGET', key, unpack(fields)), {}
+  for i = 1, #fields do
+    local item = fields[i]
+    local sum = sums[i] + (so_far[item] or stored[i] or 0)
+    sums[i], so_far[item], writes[2 * i - 1], writes[2 * i] = sum, sum, item, format('%d', sum)
+  end
+  call('HSET', key, unpack(writes))
+  for item, sum in pairs(so_far) do
+    if sum == 0 then call('HDEL', key, item) end
+  end
+end
+
 -- `slot_keys` are the shard's hashes of sums, and `batches` the call's {half-life from 0, epoch, targets, sums}.
 -- Returns a function that corrects those sums by one event, and one that writes them.
 local function open_trend(epochs_key, slot_keys, batches, latest)
@@ -52,8 +70,10 @@ local function open_trend(epochs_key, slot_keys, batches, latest)
     for slot, key in ipairs(slot_keys) do
       local batch = by_slot[slot] or {0, 0, {}, {}}
       local targets, sums = corrected(batch[3], batch[4], corrections[slot])
-      for i = 1, #targets do sums[i] = adjust(key, item_ids[targets[i]], sums[i]) end
-      if #targets > 0 then changed[#changed + 1], size = {slot - 1, targets, sums}, size + #targets end
+      if #targets > 0 then
+        add_all(key, item_ids, targets, sums)
+        changed[#changed + 1], size = {slot - 1, targets, sums}, size + #targets
+      end
     end
     return epochs, math.max(latest, stored_latest), changed, size
   end
