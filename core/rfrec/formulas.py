@@ -14,6 +14,7 @@ The examples are Alice and item I3 from the paper's Table I.
 """
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,20 +29,23 @@ DEFAULT_WEIGHT = 0.5
 
 def frequencies(counts: Counts) -> Counts:
     """f(v) = count(v) + 1 + [v is the rounded mean]. A half rounds up; with no ratings f is all ones."""
+    total, level_sum = _sums(counts)
     smoothing = _smoothing(counts.shape[-1])
-    result: Counts = counts + smoothing.take(_rounded_mean(_sums(counts)), axis=0)
+    result: Counts = counts + smoothing[_rounded_mean(total, level_sum) - (total == 0)]
     return result
 
 
 def weighted(frequencies: Counts, scale: Scale) -> Floats:
     """Σ f(v)·v / Σ f(v): equation 3 given f_user·f_item, and the user or item model (4) given one side."""
-    return _mean_value(_sums(frequencies), scale)
+    total, level_sum = _sums(frequencies)
+    return _mean_value(total, level_sum, scale)
 
 
 def side_model(counts: Counts, scale: Scale) -> Floats:
-    """`weighted(frequencies(counts))`, but quicker: it adds the sums of the two terms, and not the terms."""
-    sums = _sums(counts)
-    return _mean_value(sums + _smoothing_sums(counts.shape[-1])[_rounded_mean(sums)], scale)
+    """`weighted(frequencies(counts))`, but quicker: it adds the sums of f's terms, and not the terms."""
+    (total, level_sum), size = _sums(counts), counts.shape[-1]
+    level_sum = level_sum + size * (size - 1) // 2 + _rounded_mean(total, level_sum)
+    return _mean_value(total + size + (total > 0), level_sum, scale)
 
 
 def basic(frequencies: Counts, scale: Scale) -> Floats:
@@ -71,34 +75,29 @@ def parameterized(
     return np.minimum(np.maximum(total, float(scale.low)), float(scale.high))
 
 
-def _sums(counts: Counts) -> Counts:
-    """Σ count and Σ count·level, on the last axis. They are exact, so no answer depends on its batch."""
-    return counts @ _ones_and_levels(counts.shape[-1])
+def _sums(counts: Counts) -> Any:
+    """Σ count and Σ count·level, on the last axis. They are exact, so no answer depends on its batch.
+
+    For one row they are Python's own numbers, which are many times quicker than numpy's.
+    """
+    sums = counts @ _ones_and_levels(counts.shape[-1])
+    return sums.tolist() if sums.ndim == 1 else (sums[..., 0], sums[..., 1])
 
 
-def _rounded_mean(sums: Counts) -> Counts:
-    """As a level, or -1 with no ratings."""
-    total, level_sum = sums.T
-    is_empty = total == 0
-    result: Counts = (2 * level_sum + total - is_empty) // (2 * total + is_empty)
-    return result.T
+def _rounded_mean(total: Any, level_sum: Any) -> Any:
+    """As a level, or 0 with no ratings."""
+    return (level_sum + total // 2) // (total + (total == 0))
 
 
-def _mean_value(sums: Counts, scale: Scale) -> Floats:
-    total, level_sum = sums.T
+def _mean_value(total: Any, level_sum: Any, scale: Scale) -> Floats:
     result: Floats = (level_sum * float(scale.step) + total * float(scale.low)) / total
-    return result.T
+    return result
 
 
 @cache
 def _smoothing(size: int) -> Counts:
     """What f adds to the counts, for each rounded mean. The last row is for none."""
     return 1 + np.eye(size + 1, size, dtype=np.int64)
-
-
-@cache
-def _smoothing_sums(size: int) -> Counts:
-    return _sums(_smoothing(size))
 
 
 @cache

@@ -44,9 +44,8 @@ class AffinityScorer:
         """The model's rows whose affinity is above 0, with that. A weight under `lowest` counts as that."""
         with self._links as links:
             links.add(self._neighbours, model_rows, 0, lowest)
-            sums = links.sums.take(links.reached)
-            kept = np.flatnonzero(sums > 0)
-            return links.reached.take(kept), sums.take(kept).astype(np.float64)
+            slots = np.flatnonzero(links.sums[: len(links.reached) + 1] > 0)
+            return links.reached.take(slots - 1).astype(np.intp), links.sums.take(slots).astype(np.float64)
 
     def reasons(self, interests: Interests, now: int | None, rows: Indices, limit: int) -> Reasons:
         """The interests that add most to each row's affinity."""

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from rfrec.replies import HalfLife
 from rfrec.scoring.selection import RowFilter
 from rfrec.scoring.table import Indices
-from rfrec.scoring.tag_filter import TagFields, TagFilter
+from rfrec.scoring.tag_filter import FEW_ROWS, TagFields, TagFilter
 from rfrec.scoring.top_k import Scorer, best_first
 
 
@@ -91,6 +91,12 @@ class Candidates:
         passing = np.zeros(self._table.capacity, dtype=np.bool_)
         passing[self._among] = self._tag_filter.holds(self._among)
         return RowFilter(passing, self._blocked, self._table.places)
+
+    def all_if_few(self) -> Indices | RowFilter:
+        """The rows, if tags or `among` narrow them to no more than `FEW_ROWS`. Otherwise `row_filter`."""
+        among = self._among
+        rows = self._tag_filter.few_rows() if among is None else among[self._tag_filter.holds(among)]
+        return self.row_filter() if rows is None or len(rows) > FEW_ROWS else rows[~self._blocked.take(rows)]
 
     def best(self, ranking: str, score: Scorer, count: int) -> Indices:
         """The first `count` candidates by a ranking that is the same for every user."""

@@ -6,45 +6,49 @@ import numpy as np
 from numpy.typing import NDArray
 
 from rfrec.model import Float32s, Neighbours
-from rfrec.scoring.arrays import Indices, Mask
-from rfrec.scoring.compiling import precompiled
+from rfrec.scoring.arrays import Indices
+from rfrec.scoring.compiling import inlined, precompiled
 
 FADES = 4
 """The ways in which `add_faded` weighs a history at once."""
 ROOT_SCALE = np.float32(1 / 300)
 """The weight that is its own root."""
 
+Numbers = NDArray[np.uint32]
+
 
 class LinkSums:
-    """Scratch space with some columns for every row. Use it in `with`, which leaves it at zero again."""
+    """Scratch space with some columns for each row that is reached. Use it in `with`, which empties it again.
+
+    The rows get *slots* in `sums` as they are reached, which keeps the sums within the processor's cache.
+    Any other row has slot 0, whose sums are 0.
+    """
 
     def __init__(self, size: int, columns: int) -> None:
         self.sums: Float32s = np.zeros((size + 1, columns), dtype=np.float32)
-        self._reached = np.zeros(size + 1, dtype=np.intp)
-        self._is_reached = np.zeros(size + 1, dtype=np.bool_)
+        self.slots: Numbers = np.zeros(size + 1, dtype=np.uint32)
+        self._rows: Numbers = np.zeros(size + 1, dtype=np.uint32)
         self._count, self._is_closed = 0, False
 
     def __enter__(self) -> LinkSums:
         return self
 
     def __exit__(self, *_: object) -> None:
-        _clear(self.reached, self.sums, self._is_reached)
+        _clear(self.sums, self.slots, self._rows, self._count)
         self._count, self._is_closed = 0, False
 
     def limit_to(self, rows: Indices) -> None:
-        """Before any sum: only these distinct rows are wanted, which makes the sums quicker."""
-        rows = rows[rows >= 0]
-        self._reached[: len(rows)], self._is_reached[rows] = rows, True
-        self._count, self._is_closed = len(rows), True
+        """Before any sum: only these rows are wanted, which makes the sums quicker."""
+        self._count, self._is_closed = _reach_all(rows, self.slots, self._rows), True
 
     @property
-    def reached(self) -> Indices:
-        """The rows that any link has led to."""
-        return self._reached[: self._count]
+    def reached(self) -> Numbers:
+        """The row in each slot from 1."""
+        return self._rows[: self._count]
 
     def add(self, links: Neighbours, rows: Indices, column: int, lowest: float = -np.inf) -> None:
         """A weight under `lowest` counts as that."""
-        scratch = self.sums, self._reached, self._is_reached, self._count, self._is_closed
+        scratch = self.sums, self.slots, self._rows, self._count, self._is_closed
         self._count = _add(links.starts, links.items, links.weights, rows, lowest, column, *scratch)
 
     def add_faded(self, links: Neighbours, rows: Indices, fades: Float32s, column: int) -> None:
@@ -53,11 +57,30 @@ class LinkSums:
         Two further columns get the links' square roots, times `fades[r, 1]` and `fades[r, 2]`. These favour a
         row that many items lead to over one that a single item leads to strongly.
         """
-        scratch = self.sums, self._reached, self._is_reached, self._count, self._is_closed
+        scratch = self.sums, self.slots, self._rows, self._count, self._is_closed
         self._count = _add_faded(links.starts, links.items, links.weights, rows, fades, column, *scratch)
 
 
-_LINKS, _SCRATCH = "i8[::1], i4[::1], f4[::1], intp[::1]", "f4[:, ::1], intp[::1], b1[::1], u8, b1"
+_LINKS, _SCRATCH = "i8[::1], i4[::1], f4[::1], intp[::1]", "f4[:, ::1], u4[::1], u4[::1], u8, b1"
+
+
+@inlined
+def _reach(row: np.uint32, slots: Numbers, reached: Numbers, count: np.uint64) -> tuple[np.uint64, np.uint64]:
+    """The row's slot, and the new count. A branch here would be mispredicted half the time."""
+    is_new = np.uint64(slots[row] == 0)
+    reached[count] = row
+    count += is_new
+    slots[row] = slot = slots[row] + is_new * count
+    return slot, count
+
+
+@precompiled("intp[::1], u4[::1], u4[::1]")
+def _reach_all(rows: Indices, slots: Numbers, reached: Numbers) -> int:
+    count = np.uint64(0)
+    for row in rows:
+        if row >= 0:
+            _, count = _reach(np.uint32(row), slots, reached, count)
+    return int(count)
 
 
 @precompiled(f"{_LINKS}, f4, u8, {_SCRATCH}")
@@ -69,22 +92,20 @@ def _add(
     lowest: float,
     column: int,
     sums: Float32s,
-    reached: Indices,
-    is_reached: Mask,
-    count: np.uint64 | int,
+    slots: Numbers,
+    reached: Numbers,
+    known: int,
     is_closed: bool,
 ) -> int:
+    count = np.uint64(known)
     for row in rows:
         if row >= 0:
-            # Unsigned indices need no test for a negative one, and a new row needs no branch.
+            # Unsigned indices need no test for a negative one.
             for link in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
                 item = np.uint32(items[link])
-                if is_closed and not is_reached[item]:
-                    continue
-                reached[count] = item
-                count += np.uint64(not is_reached[item])
-                is_reached[item] = True
-                sums[item, column] += max(weights[link], lowest)
+                if not is_closed or slots[item]:
+                    slot, count = _reach(item, slots, reached, count)
+                    sums[slot, column] += max(weights[link], lowest)
     return int(count)
 
 
@@ -97,33 +118,32 @@ def _add_faded(
     fades: Float32s,
     column: int,
     sums: Float32s,
-    reached: Indices,
-    is_reached: Mask,
-    count: np.uint64 | int,
+    slots: Numbers,
+    reached: Numbers,
+    known: int,
     is_closed: bool,
 ) -> int:
+    count = np.uint64(known)
     for at in range(len(fades)):
         row = rows[at]
         if row >= 0:
             fade = fades[at, 0], fades[at, 1], fades[at, 2], fades[at, 3]
             for link in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-                item, weight = np.uint32(items[link]), weights[link]
-                if is_closed and not is_reached[item]:
-                    continue
-                reached[count] = item
-                count += np.uint64(not is_reached[item])
-                is_reached[item] = True
-                for way in range(FADES):
-                    sums[item, column + np.uint64(way)] += weight * fade[way]
-                root = np.sqrt(weight * ROOT_SCALE)
-                sums[item, column + np.uint64(FADES)] += root * fade[1]
-                sums[item, column + np.uint64(FADES + 1)] += root * fade[2]
+                item = np.uint32(items[link])
+                if not is_closed or slots[item]:
+                    (slot, count), weight = _reach(item, slots, reached, count), weights[link]
+                    for way in range(FADES):
+                        sums[slot, column + np.uint64(way)] += weight * fade[way]
+                    root = np.sqrt(weight * ROOT_SCALE)
+                    sums[slot, column + np.uint64(FADES)] += root * fade[1]
+                    sums[slot, column + np.uint64(FADES + 1)] += root * fade[2]
     return int(count)
 
 
-@precompiled("intp[::1], f4[:, ::1], b1[::1]")
-def _clear(reached: Indices, sums: Float32s, is_reached: Mask) -> None:
-    for row in reached:
-        is_reached[row] = False
-        for column in range(sums.shape[1]):
-            sums[row, column] = 0
+@precompiled("f4[:, ::1], u4[::1], u4[::1], intp")
+def _clear(sums: Float32s, slots: Numbers, reached: Numbers, count: int) -> None:
+    flat = sums.reshape(-1)
+    for at in range((count + 1) * sums.shape[1]):
+        flat[at] = 0
+    for at in range(count):
+        slots[reached[at]] = 0

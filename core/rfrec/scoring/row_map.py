@@ -19,7 +19,7 @@ class RowMap:
     def __init__(self, table: ItemTable, model: Model | None) -> None:
         self.table, self.model = table, model
         self.model_size = len(model.item_ids) if model else 0
-        self._table_rows = np.full(self.model_size + 1, -1, dtype=np.intp)
+        self.to_table = np.full(self.model_size + 1, -1, dtype=np.intp)
         self._model_rows = np.zeros(0, dtype=np.intp)
         self._matched = 0
         self.catch_up()
@@ -33,7 +33,7 @@ class RowMap:
             for start in range(self._matched, size, _CHUNK):
                 found = self.model.rows(self.table.ids[start : min(start + _CHUNK, size)])
                 self._model_rows[start : start + len(found)] = found
-                self._table_rows[found[found >= 0]] = start + np.flatnonzero(found >= 0)
+                self.to_table[found[found >= 0]] = start + np.flatnonzero(found >= 0)
                 pause()
         self._matched = size
 
@@ -41,4 +41,4 @@ class RowMap:
         return self._model_rows.take(table_rows)
 
     def table_rows(self, model_rows: RowNumbers) -> NDArray[np.intp]:
-        return self._table_rows.take(model_rows)
+        return self.to_table.take(model_rows)

@@ -8,6 +8,7 @@ from rfrec.formulas import Floats
 from rfrec.model import Float32s
 from rfrec.scoring.arrays import Indices, Mask
 from rfrec.scoring.compiling import inlined, precompiled
+from rfrec.scoring.links import Numbers
 
 BLOCK = 32
 """`best_in_column` passes over this many rows at once when their peak is too low."""
@@ -24,7 +25,7 @@ class RowFilter(NamedTuple):
 
 
 @inlined
-def _push(values: Float32s, rows: Indices, places: Floats, value: np.float32, row: int) -> None:
+def _push(values: Float32s | Floats, rows: Indices, places: Floats, value: float, row: int) -> None:
     """Replace the heap's root, which is its worst entry, unless the new one is worse still."""
     if value == values[0] and places[row] > places[rows[0]]:
         return
@@ -42,6 +43,20 @@ def _push(values: Float32s, rows: Indices, places: Floats, value: np.float32, ro
     values[at], rows[at] = value, row
 
 
+@precompiled("f8[::1], f8[::1], intp")
+def in_order(values: Floats, places: Floats, count: int) -> Indices:
+    """The positions of the `count` highest values, from the highest. They are all finite."""
+    count = min(count, len(values))
+    best, positions, order = np.full(count, -np.inf), np.zeros(count, np.intp), np.empty(count, np.intp)
+    for at in range(len(values) if count else 0):
+        if values[at] >= best[0]:
+            _push(best, positions, places, values[at], at)
+    for at in range(count - 1, -1, -1):
+        order[at] = positions[0]
+        _push(best, positions, places, np.inf, 0)
+    return order
+
+
 @precompiled(f"f4[::1], intp[::1], intp, {_FILTER}")
 def best_of(
     values: Float32s, rows: Indices, count: int, passing: Mask, blocked: Mask, places: Floats
@@ -51,6 +66,30 @@ def best_of(
     for at in range(len(rows)):
         if values[at] >= best[0] and values[at] > 0 and passing[rows[at]] and not blocked[rows[at]]:
             _push(best, best_rows, places, values[at], rows[at])
+    return best_rows[best > 0]
+
+
+@precompiled(f"f4[:, ::1], u4[::1], intp, intp, f4, intp[::1], intp, {_FILTER}")
+def best_linked(
+    sums: Float32s,
+    reached: Numbers,
+    first: int,
+    second: int,
+    share: float,
+    table_rows: Indices,
+    count: int,
+    passing: Mask,
+    blocked: Mask,
+    places: Floats,
+) -> Indices:
+    """The same for the rows of a `LinkSums`, by one column plus a `share` of a second."""
+    best, best_rows = np.zeros(count, np.float32), np.full(count, -1, np.intp)
+    for at in range(len(reached)):
+        value = sums[at + 1, np.uint64(first)] + share * sums[at + 1, np.uint64(second)]
+        if value >= best[0] and value > 0:
+            row = table_rows[reached[at]]
+            if passing[row] and not blocked[row]:
+                _push(best, best_rows, places, value, row)
     return best_rows[best > 0]
 
 

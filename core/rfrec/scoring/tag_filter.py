@@ -14,6 +14,7 @@ from rfrec.scoring.top_k import Scorer, TopK
 
 FILTER_BYTES = 2**27
 MAX_FILTERS = 1_024
+FEW_ROWS = 300
 
 
 class TagFields(Protocol):
@@ -45,6 +46,7 @@ class TagFilter:
         self.narrows = any(rule)
         self._tops: dict[str, TopK] = {}
         self._members = self._passing = np.zeros(0, dtype=np.bool_)
+        self._few_rows: Indices | None = None
         self._clock = self._passing_clock = -1
         self._known_rows = 0
 
@@ -59,7 +61,14 @@ class TagFilter:
             return table.listed
         if self._passing_clock != table.clock or len(self._passing) != table.capacity:
             self._passing, self._passing_clock = table.listed & self._current_members(), table.clock
+            size = np.count_nonzero(self._passing)
+            self._few_rows = np.flatnonzero(self._passing) if size <= FEW_ROWS else None
         return self._passing
+
+    def few_rows(self) -> Indices | None:
+        """`rows`, if tags narrow them to no more than `FEW_ROWS`."""
+        self.passing()
+        return self._few_rows
 
     def size_bound(self) -> int:
         tagged, (all_of, any_of, _) = self.table.tagged, self._rule

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import NDArray
 
 from rfrec.formulas import Floats
+from rfrec.scoring.selection import in_order
 from rfrec.scoring.table import Indices, ItemTable
 
 if TYPE_CHECKING:
@@ -20,23 +20,9 @@ Scorer = Callable[[Indices], Floats]
 MIN_TOP_K = 512
 
 
-def sort_keys(scores: Floats, places: Floats) -> NDArray[np.complex128]:
-    """numpy orders complex numbers by their real part and then their imaginary part."""
-    keys = np.empty(len(scores), dtype=np.complex128)
-    keys.real, keys.imag = -scores, places
-    return keys
-
-
 def best_first(table: ItemTable, rows: Indices, scores: Floats, count: int) -> Indices:
     """The positions of the `count` highest scores, highest first, with ties in the order of the ids."""
-    if len(rows) <= 2 * count + 64:
-        return np.argsort(sort_keys(scores, table.places[rows]), kind="stable")[:count]
-    cutoff = np.partition(scores, -count)[-count]
-    above, tied = np.flatnonzero(scores > cutoff), np.flatnonzero(scores == cutoff)
-    if (room := count - len(above)) < len(tied):
-        tied = tied[np.argpartition(table.places[rows[tied]], room)[:room]]
-    chosen = np.concatenate([above, tied])
-    return chosen[best_first(table, rows[chosen], scores[chosen], count)]
+    return in_order(scores, table.places.take(rows), count)
 
 
 class TopK:

@@ -6,7 +6,7 @@ from rfrec.formulas import Floats
 from rfrec.model import Blend, Float32s
 from rfrec.replies import Rank
 from rfrec.scoring.affinity import AffinityScorer, Reasons
-from rfrec.scoring.arrays import Indices
+from rfrec.scoring.arrays import Indices, Mask
 from rfrec.scoring.blend.network import scores_of
 from rfrec.scoring.blend.signals import AFFINITY, CONTENT, FOLLOWS, PRECEDES, TREND, Moment, signals_of
 from rfrec.scoring.candidates import Candidates
@@ -15,14 +15,12 @@ from rfrec.scoring.interests import Interests
 from rfrec.scoring.links import LinkSums
 from rfrec.scoring.listing import Listing, ListRequest
 from rfrec.scoring.row_map import RowMap
-from rfrec.scoring.selection import RowFilter, best_of
+from rfrec.scoring.selection import RowFilter, best_linked, best_of
 from rfrec.scoring.top_k import best_first
 from rfrec.scoring.trends import SPANS
 
 BY_LINKS, BY_TREND, BY_CONTENT = 50, 20, 20
 """How many more items each of three sums of links, each half-life and the words add to the shortlist."""
-FEW = 300
-"""If a request's filters pass no more items than this, they are all on the shortlist."""
 CONTENT_ITEMS, WORD_BUDGET = 3, 600
 """Matches by content are sought for this many of the latest items, each among this many others."""
 DISLIKE_PENALTY = 2.0
@@ -47,9 +45,8 @@ class BlendScorer:
         rows, signals, penalties = self.signals(interests, request.user.now, request.candidates)
         scores = self._scores(signals, penalties)
         order = best_first(self._table, rows, scores, count)
-        chosen = signals.take(order, axis=1)
-        is_personal = np.count_nonzero(chosen[:TREND], axis=0) + np.count_nonzero(chosen[CONTENT:], axis=0)
-        sources: list[Rank] = ["personal" if flag else "trending" for flag in is_personal.tolist()]
+        is_personal = _are_personal(signals, order).tolist()
+        sources: list[Rank] = ["personal" if flag else "trending" for flag in is_personal]
         return Listing(rows.take(order), scores.take(order), sources)
 
     def signals(
@@ -58,7 +55,7 @@ class BlendScorer:
         """The candidates' shortlist, or else the rows given; their signals; their likeness to dislikes."""
         blend, recent = self._blend, interests.model_rows
         moment = Moment.of(interests, now, blend, self._table.trends)
-        chosen = self._all_if_few(among.row_filter()) if isinstance(among, Candidates) else among
+        chosen = among.all_if_few() if isinstance(among, Candidates) else among
         with self._sequences as sequences, self._affinities as affinities:
             if not isinstance(chosen, RowFilter):
                 sequences.limit_to(wanted := self._row_map.model_rows(chosen))
@@ -68,9 +65,7 @@ class BlendScorer:
             affinities.add(self._neighbours, recent, 0)
             affinities.add(self._neighbours, interests.disliked, 1, lowest=0)
             rows = self._shortlist(interests, moment, chosen) if isinstance(chosen, RowFilter) else chosen
-            links = sequences.sums, affinities.sums
-            signals = signals_of(rows, interests, moment, links, self._row_map, blend)
-            return rows, signals, affinities.sums[:, 1][self._row_map.model_rows(rows)]
+            return rows, *signals_of(rows, interests, moment, sequences, affinities, self._row_map, blend)
 
     def reasons(self, interests: Interests, now: int | None, rows: Indices, limit: int) -> Reasons:
         """The interests without which each row's score would fall most, and by how much.
@@ -93,26 +88,24 @@ class BlendScorer:
         assert self._blend.network is not None
         return (scores_of(self._blend.network, signals) - DISLIKE_PENALTY * penalties).astype(np.float64)
 
-    def _all_if_few(self, allowed: RowFilter) -> RowFilter | Indices:
-        if allowed.passing is self._table.listed or np.count_nonzero(allowed.passing) > FEW:
-            return allowed
-        rows = np.flatnonzero(allowed.passing)
-        return rows[~allowed.blocked[rows]]
-
     def _shortlist(self, interests: Interests, moment: Moment, allowed: RowFilter) -> Indices:
         table, sequences, affinities = self._table, self._sequences, self._affinities
-        parts = []
+        parts, to_table = [], self._row_map.to_table
 
         def add(rows: Indices) -> None:
             parts.append(rows)
             allowed.blocked[rows] = True
 
         try:
-            reached = self._row_map.table_rows(sequences.reached)
-            for values in _link_values(sequences.reached, sequences.sums):
-                add(best_of(values, reached, BY_LINKS, *allowed))
-            reached = self._row_map.table_rows(affinities.reached)
-            add(best_of(affinities.sums.take(2 * affinities.reached), reached, BY_LINKS, *allowed))
+            # Three guesses at the best rows: by the last few items, by all the recent ones, and by affinity.
+            for links, first, second, share in (
+                (sequences, FOLLOWS + 1, PRECEDES + 1, 0.5),
+                (sequences, FOLLOWS + 2, PRECEDES + 2, 1.0),
+                (affinities, 0, 0, 0.0),
+            ):
+                add(
+                    best_linked(links.sums, links.reached, first, second, share, to_table, BY_LINKS, *allowed)
+                )
             for span in range(SPANS):
                 add(table.trends.leaders(span, BY_TREND, allowed))
             if table.content.size:
@@ -126,12 +119,11 @@ class BlendScorer:
         return rows
 
 
-@precompiled("intp[::1], f4[:, ::1]")
-def _link_values(rows: Indices, sums: Float32s) -> Float32s:
-    """Two guesses at the best rows: by the last few items, and by all the recent ones."""
-    values = np.empty((2, len(rows)), np.float32)
-    for at in range(len(rows)):
-        row = np.uint64(rows[at])
-        values[0, at] = sums[row, FOLLOWS + 1] + np.float32(0.5) * sums[row, PRECEDES + 1]
-        values[1, at] = sums[row, FOLLOWS + 2] + sums[row, PRECEDES + 2]
-    return values
+@precompiled("f4[:, ::1], intp[::1]")
+def _are_personal(signals: Float32s, columns: Indices) -> Mask:
+    found = np.zeros(len(columns), np.bool_)
+    for signal in range(len(signals)):
+        if not TREND <= signal < CONTENT:
+            for at in range(len(columns)):
+                found[at] |= signals[signal, columns[at]] != 0
+    return found

@@ -11,7 +11,7 @@ from rfrec.model import VECTOR_LENGTH, Blend, Float32s
 from rfrec.scoring.arrays import Indices
 from rfrec.scoring.compiling import precompiled
 from rfrec.scoring.interests import Interests
-from rfrec.scoring.links import FADES
+from rfrec.scoring.links import FADES, LinkSums, Numbers
 from rfrec.scoring.row_map import RowMap
 from rfrec.scoring.trends import Trends
 
@@ -80,14 +80,16 @@ def signals_of(
     rows: Indices,
     interests: Interests,
     moment: Moment,
-    links: tuple[Float32s, Float32s],
+    sequences: LinkSums,
+    affinities: LinkSums,
     row_map: RowMap,
     blend: Blend,
-) -> Float32s:
-    """A column for each table row. `links` has the sums of the sequences, and the affinities."""
+) -> tuple[Float32s, Float32s]:
+    """A column for each table row, and each one's affinity from the dislikes."""
     table, model_rows, fades = row_map.table, row_map.model_rows(rows), moment.fades
     signals = np.zeros((len(SIGNALS), len(rows)), dtype=np.float32)
-    _learned(model_rows, *links, blend.counts, blend.first_times, moment.store_time, signals)
+    links = sequences.sums, sequences.slots, affinities.sums, affinities.slots
+    disliked = _learned(model_rows, *links, blend.counts, blend.first_times, moment.store_time, signals)
     _live(
         rows,
         table.events,
@@ -110,7 +112,7 @@ def signals_of(
     )
     if table.content.size:
         table.content.cosines(interests.rows, fades / (fades.sum(axis=0) + 0.1), rows, signals[CONTENT:])
-    return signals
+    return signals, disliked
 
 
 @precompiled("intp, i8[::1], i8")
@@ -124,23 +126,28 @@ def _fades(size: int, times: Counts, now: int) -> Float32s:
     return fades
 
 
-@precompiled("intp[::1], f4[:, ::1], f4[:, ::1], i4[::1], i8[::1], i8, f4[:, ::1]")
+@precompiled("intp[::1], f4[:, ::1], u4[::1], f4[:, ::1], u4[::1], i4[::1], i8[::1], i8, f4[:, ::1]")
 def _learned(
     rows: Indices,
     sums: Float32s,
+    slots: Numbers,
     affinities: Float32s,
+    affinity_slots: Numbers,
     counts: NDArray[np.int32],
     first_times: Counts,
     now: int,
     out: Float32s,
-) -> None:
+) -> Float32s:
+    disliked = np.empty(len(rows), np.float32)
     for at in range(len(rows)):
         row = rows[at]
         for signal in range(AFFINITY):
-            out[signal, at] = 1 + LINK_SCALE * sums[row, signal]
-        out[AFFINITY, at] = 1 + LINK_SCALE * max(affinities[row, 0], 0)
+            out[signal, at] = 1 + LINK_SCALE * sums[slots[row], signal]
+        out[AFFINITY, at] = 1 + LINK_SCALE * max(affinities[affinity_slots[row], 0], 0)
+        disliked[at] = affinities[affinity_slots[row], 1]
         out[SHARE + 1, at] = 1 + (counts[row] if row >= 0 else 0)
         out[SHARE + 2, at] = 1 + (max(now - first_times[row], 0) / trend.HOUR if row >= 0 else 0)
+    return disliked
 
 
 @precompiled("intp[::1], i8[::1], i8, f8[::1], f8, intp, f4[:, ::1], f4[:, ::1]")
