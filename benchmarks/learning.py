@@ -4,18 +4,26 @@
 
 The generated events are ratings, 40 for each user and 50 for each item, whose popularity falls as 1/rank.
 Give sizes such as 1000000 10000000 50000000 to run only that part, and see how the cost of an event grows.
+At 10000000 the last release runs too.
 """
 
+import os
+import pickle
 import resource
+import subprocess
 import sys
+from array import array
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 from surprise import SVD, BaselineOnly
 
 from benchmarks import harness
 from benchmarks.peers import surprise_trainset
+from benchmarks.release import RELEASE, ROOT, checked_out
 from rfrec.interactions import Interactions
 from rfrec.learning.factors.fitting import fit_factors
 from rfrec.learning.options import Options
@@ -24,11 +32,13 @@ from rfrec.learning.weights.fitting import fit_weights
 from rfrec.scale import DEFAULT_SCALE
 from testbed.ratings import read_ratings
 
+RELEASE_SIZE = 10_000_000
+
 
 def generated(size):
     """Built in place, so that the peak memory is the learner's."""
     random, users, items = np.random.default_rng(0), size // 40, size // 50
-    by_rank, columns = random.permutation(items).astype(np.int32), []
+    by_rank, columns = random.permutation(items).astype(np.int32), [array(code) for code in "iiBq"]
     for first in range(0, users, 10_000):
         own = np.arange(first, min(first + 10_000, users)).repeat(50)
         pairs = np.unique(own * items + by_rank[(items ** random.random(len(own))).astype(np.intp) - 1])
@@ -36,9 +46,10 @@ def generated(size):
         user = pairs // items
         times = user * 10_000 + (np.arange(len(user)) - np.searchsorted(user, user)) * 60_000
         levels = random.integers(0, 5, len(user), dtype=np.uint8)
-        columns.append((user.astype(np.int32), (pairs % items).astype(np.int32), levels, times))
+        for column, part in zip(columns, (user, pairs % items, levels, times), strict=True):
+            column.frombytes(part.astype(column.typecode).tobytes())
     ids = ([f"{number:08}" for number in range(count)] for count in (users, items))
-    return Interactions(DEFAULT_SCALE, *ids, *map(np.concatenate, zip(*columns, strict=True)))
+    return Interactions(DEFAULT_SCALE, *ids, *map(np.asarray, columns))
 
 
 def one_run(size, threads):
@@ -59,6 +70,17 @@ def at_scale(size):
     harness.report(f"Time for each event, {work}", [1e6 * seconds / events], "µs")
     harness.report(f"Peak memory for each event, {work}", [peak / events], "bytes")
     harness.report(f"Stored model for each item, {work}", [stored / items], "bytes")
+    if size == RELEASE_SIZE:
+        before = by_release(generated(size))
+        harness.compare(f"A run on two threads, {work}", [seconds], RELEASE, [before], "s", 1)
+
+
+def by_release(events):
+    columns = events.user_ids, events.item_ids, events.users, events.items, events.kinds, events.times
+    command = [sys.executable, "-P", ROOT / "benchmarks/learning_timer.py"]
+    with TemporaryDirectory() as folder:
+        env = os.environ | checked_out(Path(folder)) | {"OPENBLAS_NUM_THREADS": "1"}
+        return float(subprocess.check_output(command, input=pickle.dumps(columns), env=env))
 
 
 def against_surprise():

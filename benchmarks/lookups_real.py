@@ -3,12 +3,11 @@
     python -m benchmarks.lookups_real [ml-1m/ratings.dat]
 
 Each user's last rating is held out. Quality is that of the lists that are timed: whether the top 10 holds the
-held-out item. The release comes from this repository's history, and has a store of its own.
+held-out item. The release has a store of its own.
 """
 
 import json
 import math
-import os
 import subprocess
 import sys
 import time
@@ -27,6 +26,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks import harness
 from benchmarks.lookups import ALS, milliseconds
+from benchmarks.release import RELEASE, ROOT, checked_out
 from rfrec import Recommender, Settings
 from rfrec.files.interactions import read_interactions
 from rfrec.files.lists import ListFile
@@ -35,9 +35,6 @@ from rfrec.queries import Recommend
 from rfrec.serving.all_lists import AllLists
 from testbed.commands import Services, environment, run_rfrec
 
-RELEASE = "ee919e6"
-PACKAGES = ("core", "consumer", "worker", "evaluation", "cli")
-ROOT = Path(__file__).parents[1]
 USERS = 2_000
 
 
@@ -48,13 +45,6 @@ def write_csv(rows: Interactions, path: Path) -> None:
         for user, item, kind, time in zip(*columns, strict=True)
     )
     path.write_text("user,item,rating,timestamp\n" + "".join(lines))
-
-
-def checked_out(folder: Path) -> dict[str, str]:
-    """The environment in which Python imports the release."""
-    archive = subprocess.check_output(["git", "archive", RELEASE, *PACKAGES], cwd=ROOT)
-    subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
-    return {"PYTHONPATH": os.pathsep.join(str(folder / package) for package in PACKAGES)}
 
 
 @contextmanager

@@ -191,10 +191,22 @@ def halved(values: Float32s) -> Float32s:
 
 
 def _narrowed(array: NDArray[Any]) -> NDArray[Any]:
+    """The same numbers in fewer bytes. Integers keep their low bytes, in a field named after their type."""
+    if array.dtype.kind == "i" and array.ndim == 1 and array.min(initial=0) == 0:
+        size = int(array.max(initial=1)).bit_length() // 8 + 1
+        return _low_bytes(array, size).copy().view([(array.dtype.str, np.uint8, (size,))]).ravel()
     with np.errstate(over="ignore"):
         halves = array.astype(np.float16) if array.dtype == np.float32 else array
     return halves if np.array_equal(halves, array) else array
 
 
 def _widened(array: NDArray[Any]) -> NDArray[Any]:
+    if array.dtype.names:
+        (kind,) = array.dtype.names
+        _low_bytes(whole := np.zeros(len(array), kind), array.itemsize)[:] = array[kind]
+        return whole
     return array.astype(np.float32) if array.dtype == np.float16 else array
+
+
+def _low_bytes(integers: NDArray[Any], size: int) -> NDArray[np.uint8]:
+    return integers[:, None].view(np.uint8)[:, :size]

@@ -27,8 +27,9 @@ def test_posteriors_equal_a_plain_bayesian_regression(factors):
     precision = 10 * np.cov(random.normal(size=(factors + 1, 100)))
     z, pulls = np.linspace(-2, 2, 5, dtype=np.float32), random.standard_normal(side.means.shape, np.float32)
 
-    table = posteriors.regressors(other, trust)
-    posteriors.update(side, rows, z, table, noise, precision, pulls)
+    posteriors.regressors(other, trust, table := posteriors.empty_table(90, factors), 0, 90)
+    given = side, rows, z, table, noise, precision
+    lower = posteriors.update(*given, pulls[:3], 0, 3) + posteriors.update(*given, pulls[3:], 3, len(sizes))
 
     covariance_sum = 0
     for row in range(len(sizes)):
@@ -47,7 +48,7 @@ def test_posteriors_equal_a_plain_bayesian_regression(factors):
         np.testing.assert_allclose(side.variances[row], np.diag(covariance), rtol=1e-3)
         assert side.squared_errors[row] == pytest.approx(errors, rel=1e-3)
         covariance_sum += covariance
-    np.testing.assert_allclose(side.covariance_sum, covariance_sum, atol=1e-4)
+    np.testing.assert_allclose(lower, np.tril(covariance_sum), atol=1e-4)
 
 
 def held_out_rmses(triples, parts):

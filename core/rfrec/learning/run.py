@@ -25,6 +25,7 @@ MIN_EVENTS = 1_000
 MIN_SCORED = 20
 MANY_EVENTS, QUICK_ROUNDS = 2_000_000, 5
 """With this many events, the factors that are only tried get this many rounds, which is enough to judge."""
+LONG_RUN_EVENTS = 20_000_000
 CLEARLY = 2.0
 """A part is left out only if it trails its stand-in by this many standard errors of their difference."""
 DIVERGED = "the fit diverged"
@@ -48,10 +49,12 @@ def learn(
             rounds = options.rounds if len(events) < MANY_EVENTS else min(options.rounds, QUICK_ROUNDS)
             earlier = fit_parts(holdout.train, verdicts, replace(options, rounds=rounds))
             earlier = _without_diverged(earlier, verdicts)
-            # The trial is mostly Python, which keeps only one core busy.
-            fit_all = start(fit_all, options.threads)
-            network = _judge(holdout.trial(earlier.model, earlier.user_weights), verdicts, options)
+            # The trial keeps only one core busy. In a long run, sparing its memory is worth more than that.
+            fit_all = start(fit_all, options.threads if len(events) < LONG_RUN_EVENTS else 1)
+            trial = holdout.trial(earlier.model, earlier.user_weights)
             del holdout, earlier
+            network = _judge(trial, verdicts, options)
+            del trial
         fitted = _without_diverged(fit_all().with_network(network), verdicts)
     for name, verdict in verdicts.items():
         # Neighbours that make poor lists still serve `similar`, and are one of the blend's signals.
@@ -67,13 +70,13 @@ def learn(
 
 def _judge(trial: Trial, verdicts: dict[str, Verdict], options: Options) -> Network | None:
     """Fill in the verdicts, each against what would serve without that part. Returns the blend's network."""
-    shipped = set[str]()
+    shipped, network = set[str](), start(partial(trial.examples.network, options), options.threads)
     for name, verdict in verdicts.items():
         if verdict.reason is None and (name != "blend" or len(trial.examples) >= MIN_EXAMPLES):
             verdicts[name] = _compare(verdict, *PARTS[name].scores(trial, shipped, options))
             if verdicts[name].reason is None:
                 shipped.add(name)
-    return trial.examples.network(options)
+    return network()
 
 
 def _compare(verdict: Verdict, own: Floats, stand_in: Floats) -> Verdict:

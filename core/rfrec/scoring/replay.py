@@ -15,13 +15,14 @@ from rfrec.model import Model
 from rfrec.replies import HalfLife, Rank, Scheme
 from rfrec.scoring.arrays import Indices
 from rfrec.scoring.candidates import Selection
+from rfrec.scoring.compiling import precompiled
 from rfrec.scoring.ranker import Ranker
 from rfrec.scoring.table import ItemTable
 from rfrec.scoring.trends import HALF_LIVES
 from rfrec.scoring.user import UserState
 
-_CHUNK = 2**16
-"""Events are counted this many at a time, which bounds the memory."""
+_CHUNKS = 64
+"""The past is counted in this many parts, which bounds the memory."""
 
 
 class _Entries(NamedTuple):
@@ -51,8 +52,9 @@ class Replay:
         table.set_hidden(dict.fromkeys(past.item_ids, False))
         table.set_titles({item: title for item, title in past.titles.items() if item in table.index})
         table.set_tags({item: tags for item, tags in past.tags.items() if item in table.index})
-        for start in range(0, len(past), _CHUNK):
-            part = slice(start, start + _CHUNK)
+        size = len(past) // _CHUNKS + 1
+        for start in range(0, len(past), size):
+            part = slice(start, start + size)
             items, kinds = past.items[part].astype(np.intp), past.kinds[part]
             table.add_to_cells(items, kinds, steps := np.ones(len(items), dtype=np.int64))
             if past.times is not None and not rewound:
@@ -123,17 +125,28 @@ class Replay:
     def _add_to_trend(self, items: Indices, kinds: NDArray[np.integer], times: Counts, steps: Counts) -> None:
         """Do what the store does: keep the latest epochs, and add each event to those that it falls in."""
         trends, counts = self._table.trends, ~is_dislike(kinds, self._past.scale)
-        if not counts.any():
-            return
-        items, times, steps = items[counts], times[counts], steps[counts]
-        epochs, weights = trend.weigh(times[:, None], HALF_LIVES)
-        kept = trends.epochs[0].copy()
-        if not (matches := epochs[:, :, None] == kept).any(axis=2).all():
-            for slots, met in zip(kept, epochs.T, strict=True):
-                for epoch in np.setdiff1d(met, slots)[-trend.KEPT_EPOCHS :]:
-                    slots[slots.argmin()] = max(epoch, slots.min())
-            matches = epochs[:, :, None] == kept
-        trends.set_epochs(0, kept.ravel(), int(times.max()))
-        events, spans, slots = matches.nonzero()
-        amounts = weights[events, spans] * steps[events]
-        trends.change(items[events], spans * trend.KEPT_EPOCHS + slots, amounts, 0, replace=False)
+        if len(times := times[counts]):
+            epochs, weights = trend.weigh(times[:, None], HALF_LIVES)
+            kept = trends.epochs[0].copy()
+            changes = _trend_changes(items[counts], epochs, weights * steps[counts, None], kept)
+            trends.set_epochs(0, kept.ravel(), int(times.max()))
+            trends.change(*changes, 0, replace=False)
+
+
+@precompiled("intp[::1], i8[:, ::1], i8[:, ::1], i8[:, ::1]")
+def _trend_changes(
+    items: Indices, epochs: Counts, amounts: Counts, kept: Counts
+) -> tuple[Indices, Indices, Counts]:
+    """Let newer epochs replace the oldest in `kept`. Returns the items, slots and amounts within those."""
+    for span, own in enumerate(kept):
+        for epoch in epochs[:, span]:
+            if epoch > own.min() and epoch not in own:
+                own[own.argmin()] = epoch
+    found, size = np.empty((3, epochs.size), np.int64), 0
+    for at in range(len(items)):
+        for slot in range(trend.SLOTS):
+            span = slot // trend.KEPT_EPOCHS
+            if epochs[at, span] == kept[span, slot % trend.KEPT_EPOCHS]:
+                found[0, size], found[1, size], found[2, size] = items[at], slot, amounts[at, span]
+                size += 1
+    return found[0, :size], found[1, :size], found[2, :size]

@@ -123,7 +123,7 @@ class ItemTable:
         """Move the first shard's counts, for a caller that has the events themselves."""
         cells = rows * self._partials[0].size + self._columns(kinds)
         np.add.at(self._partials.reshape(-1), cells, steps.astype(np.uint32))
-        self._update(rows)
+        self._update(np.flatnonzero(np.bincount(rows)) if len(rows) > self.capacity // 8 else rows)
 
     def set_epochs(self, shard: int, epochs: Sequence[int], latest: int) -> None:
         """Say which epoch each of a shard's trend slots holds, and when its latest event was."""

@@ -9,6 +9,7 @@ from rfrec.formulas import Counts
 from rfrec.learning.kernels.compiling import compiled
 from rfrec.learning.kernels.ranges import in_ranges
 from rfrec.learning.kernels.sparse import SparseRows, starts_of
+from rfrec.learning.kernels.vectors import prefetch
 from rfrec.learning.options import Options
 from rfrec.model import Float32s, Neighbours
 
@@ -74,7 +75,12 @@ def _link(
     met_sums, end = np.empty(len(room), np.float32), 0
     for item in range(first, last):
         met = 0
-        for place in range(occurrences.starts[item], occurrences.starts[item + 1]):
+        for place in range(np.int64(occurrences.starts[item]), np.int64(occurrences.starts[item + 1])):
+            # An item's occurrences are scattered, so each is a wait for memory unless it is asked for early.
+            coming = np.int64(occurrences.others[min(place + 8, len(users) - 1)])
+            for line in (coming, coming + step * len(gains)):
+                prefetch(users, line)
+                prefetch(items, line)
             row = np.int64(occurrences.others[place])
             for distance in range(len(gains)):
                 near = row + step * (distance + 1)

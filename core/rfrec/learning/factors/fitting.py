@@ -7,11 +7,15 @@ form, as in Lim and Teh, "Variational Bayesian Approach to Movie Rating Predicti
 `docs/algorithms.md` has the whole model.
 """
 
+from functools import partial
+from typing import Any
+
 import numpy as np
 
 from rfrec.learning.factors import posteriors
 from rfrec.learning.factors.posteriors import Side
 from rfrec.learning.factors.profiles import find_profiles
+from rfrec.learning.kernels.ranges import in_ranges
 from rfrec.learning.kernels.sparse import SparseRows, by_user, transposed
 from rfrec.learning.options import DEFAULT_OPTIONS, Options
 from rfrec.model import Factors, Float32s
@@ -43,25 +47,32 @@ class _Group:
         self.slopes = np.zeros((profiles.shape[1], factors + 1))
         self.precision = START_PRECISION * np.eye(factors + 1)
 
-    def update(self, other: "_Group", z: Float32s, noise: float, overshoot: bool, threads: int) -> None:
-        table = posteriors.regressors(other.side, other.trust)
-        pulls = self.profiles @ (self.slopes @ self.precision).astype(np.float32)
-        pulls += (self.centre @ self.precision).astype(np.float32)
-        means = self.side.means
-        before = (1 - OVERSHOOT) * means if overshoot else None
-        posteriors.update(self.side, self.rows, z, table, noise * self.trust, self.precision, pulls, threads)
-        if before is not None:
-            means *= OVERSHOOT
-            means += before
+    def update(
+        self, other: "_Group", table: Float32s, z: Float32s, noise: float, overshoot: bool, threads: int
+    ) -> None:
+        """Replace the posteriors, and keep the sums that `estimate_prior` needs."""
+        in_ranges(partial(posteriors.regressors, other.side, other.trust, table), other.rows.starts, threads)
+        given = self.side, self.rows, z, table, noise * self.trust, self.precision
+        slopes, centre = ((part @ self.precision).astype(np.float32) for part in (self.slopes, self.centre))
+
+        def update_range(first: int, last: int) -> tuple[Any, ...]:
+            means, profiles = self.side.means[first:last], self.profiles[first:last]
+            before = means.copy()
+            lower = posteriors.update(*given, profiles @ slopes + centre, first, last)
+            if overshoot:
+                means += (OVERSHOOT - 1) * (means - before)
+            squares = means.T @ means + lower + np.tril(lower, -1).T
+            return means.sum(axis=0, dtype=np.float64), profiles.T @ means, squares
+
+        parts = zip(*in_ranges(update_range, self.rows.starts, threads), strict=True)
+        self._sums: list[Any] = [np.sum(part, axis=0, dtype=np.float64) for part in parts]
 
     def estimate_prior(self) -> None:
-        size = len(self.trust)
-        self.centre = self.side.means.mean(axis=0, dtype=np.float64)
-        centred = self.side.means - self.centre.astype(np.float32)
-        # The profiles' columns are orthogonal, so their ridge regression needs no solver.
-        products = (self.profiles.T @ centred).astype(np.float64)
+        size, (total, products, squares) = len(self.trust), self._sums
+        self.centre = total / size
+        # The profiles' columns are orthogonal and have mean 0, so their ridge regression needs no solver.
         self.slopes = products / (size + PROFILE_RIDGE)
-        scatter = centred.T @ centred - products.T @ self.slopes + self.side.covariance_sum
+        scatter = squares - np.outer(total, self.centre) - products.T @ self.slopes
         scatter += START_STRENGTH / START_PRECISION * np.eye(len(scatter))
         self.precision = np.linalg.inv(scatter / (size + START_STRENGTH))
 
@@ -78,26 +89,27 @@ def fit_factors(ratings: Ratings, options: Options = DEFAULT_OPTIONS) -> Factors
     item_rows = transposed(user_rows, len(ratings.item_ids))
     profiles = find_profiles(user_rows, item_rows, random, options.threads)
     users, items = _Group(user_rows, profiles.users, factors), _Group(item_rows, profiles.items, factors)
-    start = random.standard_normal((len(ratings.item_ids), factors), dtype=np.float32)
-    strongest = profiles.items[:, -factors:]
+    start, strongest = items.side.means[:, :factors], profiles.items[:, -factors:]
+    start[:] = random.standard_normal(start.shape, dtype=np.float32)
     start[:, : strongest.shape[1]] = strongest
-    items.side.means[:, :factors] = START_SPREAD * start
+    start *= START_SPREAD
 
-    noise = START_NOISE
+    noise, table = START_NOISE, posteriors.empty_table(max(len(users.trust), len(items.trust)), factors)
     for finished in range(options.rounds):
         estimating = finished >= FIXED_ROUNDS
         overshoot = estimating and finished < options.rounds - 1
-        users.update(items, z, noise, overshoot, options.threads)
+        users.update(items, table, z, noise, overshoot, options.threads)
         if estimating:
             users.estimate_prior()
             errors = users.side.squared_errors
             users.trust = (TRUST_STRENGTH + user_rows.sizes) / (TRUST_STRENGTH + noise * errors)
-        items.update(users, z, noise, overshoot, options.threads)
+        items.update(users, table, z, noise, overshoot, options.threads)
         if estimating:
             items.estimate_prior()
             errors = items.side.squared_errors
             noise = (len(ratings) + START_STRENGTH) / (errors.sum() + START_STRENGTH / START_NOISE)
 
+    del table
     features, variances = items.side.means, items.side.variances
     biases = features[:, factors].copy()
     bias_variance = float(biases.var() + variances[:, factors].mean())

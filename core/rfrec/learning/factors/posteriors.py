@@ -1,6 +1,5 @@
 """The inner loop of the factors: one Bayesian linear regression for each user, or for each item."""
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +7,6 @@ from numpy.typing import NDArray
 
 from rfrec.formulas import Floats
 from rfrec.learning.kernels.compiling import compiled
-from rfrec.learning.kernels.ranges import in_ranges
 from rfrec.learning.kernels.sparse import SparseRows
 from rfrec.learning.kernels.vectors import LINE, LOOK_AHEAD, WIDTH, add_scaled, load, prefetch, store
 from rfrec.model import Float32s
@@ -29,25 +27,28 @@ class Side(NamedTuple):
     variances: Float32s
     squared_errors: Floats
     """The expected sum of squared errors over each one's ratings."""
-    covariance_sum: Floats
 
     @classmethod
     def empty(cls, members: int, factors: int) -> "Side":
         means, variances = np.zeros((2, members, factors + 1), dtype=np.float32)
-        return cls(means, variances, np.zeros(members), np.zeros((factors + 1, factors + 1)))
+        return cls(means, variances, np.zeros(members))
+
+
+def empty_table(members: int, factors: int) -> Float32s:
+    """Room for `regressors`."""
+    return np.zeros((members, 2 * WIDTH * ((factors + 1) // WIDTH + 1)), dtype=np.float32)
 
 
 @compiled
-def regressors(side: Side, trust: Floats) -> Float32s:
-    """What each member of a side adds to the other side's regressions, in one row.
+def regressors(side: Side, trust: Floats, table: Float32s, first: int, last: int) -> None:
+    """What each of a range of members adds to the other side's regressions, in one row of `table`.
 
     The first half is its factors, 1 and minus its bias, times the root of its `trust`. The second half is
     their variances, times its `trust`. Zeros pad each half to whole vectors.
     """
     size = side.means.shape[1]
-    factors, width = size - 1, (size + WIDTH) // WIDTH * WIDTH
-    table = np.zeros((len(trust), 2 * width), dtype=np.float32)
-    for row in range(len(table)):
+    factors, width = size - 1, table.shape[1] // 2
+    for row in range(first, last):
         root = np.sqrt(trust[row])
         for factor in range(factors):
             table[row, factor] = side.means[row, factor] * root
@@ -55,31 +56,10 @@ def regressors(side: Side, trust: Floats) -> Float32s:
         table[row, factors] = root
         table[row, size] = -side.means[row, factors] * root
         table[row, width + size] = side.variances[row, factors] * trust[row]
-    return table
-
-
-def update(
-    side: Side,
-    rows: SparseRows,
-    z: Float32s,
-    table: Float32s,
-    noise: Floats,
-    precision: Floats,
-    pulls: Float32s,
-    threads: int = 1,
-) -> None:
-    """Replace a side's posteriors, given the other side's `regressors`.
-
-    `z` is each level's standardised value, `noise` each row's noise precision, `precision` the prior's,
-    and `pulls` each row's prior mean times that precision.
-    """
-    sums = in_ranges(partial(_update, side, rows, z, table, noise, precision, pulls), rows.starts, threads)
-    lower = np.sum(sums, axis=0)
-    side.covariance_sum[:] = lower + np.tril(lower, -1).T
 
 
 @compiled
-def _update(
+def update(
     side: Side,
     rows: SparseRows,
     z: Float32s,
@@ -90,7 +70,11 @@ def _update(
     start: int,
     end: int,
 ) -> Floats:
-    """Update a range of members. Returns the lower triangle of the sum of their covariances."""
+    """Replace the posteriors of a range of members. Returns the lower triangle of their summed covariances.
+
+    `z` is each level's standardised value, `table` has the other side's `regressors`, and `noise` each row's
+    noise precision. `precision` is the prior's, and `pulls` the range's prior means times that.
+    """
     size = side.means.shape[1]
     moments = np.zeros((size + 1, size + 1, LANES), dtype=np.float32)
     system = np.zeros_like(moments)
@@ -107,7 +91,8 @@ def _update(
                 for lane in range(lanes):
                     system[a, b, lane] = prior + lane_noise[lane] * moments[a, b, lane]
             for lane in range(lanes):
-                system[size, a, lane] = pulls[first + lane, a] + lane_noise[lane] * moments[size, a, lane]
+                pull = pulls[first - start + lane, a]
+                system[size, a, lane] = pull + lane_noise[lane] * moments[size, a, lane]
         _solve(system, lanes)
         _squared_errors(system, moments, lanes, errors)
         for lane in range(lanes):

@@ -39,39 +39,45 @@ def find_profiles(
 ) -> Profiles:
     """Subspace iteration on the matrix of who rated what, with busy users and popular items damped."""
 
-    def sums(rows: SparseRows, table: Float32s) -> Float32s:
+    def sums(rows: SparseRows, table: Float32s, power: float) -> Float32s:
         result = np.zeros((len(rows.starts) - 1, table.shape[1]), dtype=np.float32)
-        in_ranges(partial(_sums, rows, table, result), rows.starts, threads)
+        in_ranges(partial(_sums, rows, table, _sizes(rows) ** power, result), rows.starts, threads)
         return result
 
-    user_sizes, item_sizes = (
-        np.maximum(rows.sizes, 1).astype(np.float32)[:, None] for rows in (users, items)
-    )
-    item_basis = random.standard_normal((len(item_sizes), DIRECTIONS), dtype=np.float32)
+    def whitened(rows: SparseRows, points: Float32s, power: float) -> Float32s:
+        points = points @ whitening(points, DIRECTIONS)
+        points *= _sizes(rows)[:, None] ** power
+        return points
+
+    steps = random.standard_normal((len(items.starts) - 1, DIRECTIONS), dtype=np.float32)
+    steps *= _sizes(items)[:, None] ** -0.25
     for _ in range(ITERATIONS):
-        user_basis = sums(users, item_basis * item_sizes**-0.25) * user_sizes**-0.5
-        user_basis = user_basis @ whitening(user_basis, DIRECTIONS)
-        item_basis = sums(items, user_basis * user_sizes**-0.5) * item_sizes**-0.25
-        item_basis = item_basis @ whitening(item_basis, DIRECTIONS)
+        steps = sums(items, whitened(users, sums(users, steps, -0.5), -0.5), -0.25)
+        steps = whitened(items, steps, -0.25)
 
-    steps = item_basis * item_sizes**-0.25
-    user_profiles = sums(users, steps) * user_sizes**-0.5
-    user_basis = user_profiles @ whitening(user_profiles, DIRECTIONS)
-    item_profiles = sums(items, user_basis * user_sizes**-0.25) * item_sizes**-0.5
-    item_profiles = np.column_stack([item_profiles / max(item_profiles.std(), FLAT), np.log(item_sizes)])
+    of_users = sums(users, steps, -0.5)
+    of_items = sums(items, whitened(users, of_users, -0.25), -0.5)
+    of_items /= max(of_items.std(), FLAT)
+    of_items = np.column_stack([of_items, np.log(_sizes(items))])
+    of_items, _, _ = _standardised(of_items)
+    of_users, turn, centre = _standardised(of_users)
+    return Profiles(of_users, of_items, steps @ turn, -centre @ turn)
 
-    centre = user_profiles.mean(axis=0, dtype=np.float64).astype(np.float32)
-    user_profiles -= centre
-    item_profiles -= item_profiles.mean(axis=0, dtype=np.float64)
-    for_users = whitening(user_profiles, min(len(user_sizes) // MEMBERS_PER_DIRECTION, DIRECTIONS))
-    for_items = whitening(item_profiles, min(len(item_sizes) // MEMBERS_PER_DIRECTION, DIRECTIONS))
-    return Profiles(
-        user_profiles @ for_users, item_profiles @ for_items, steps @ for_users, -centre @ for_users
-    )
+
+def _sizes(rows: SparseRows) -> Float32s:
+    return np.maximum(rows.sizes, 1).astype(np.float32)
+
+
+def _standardised(points: Float32s) -> tuple[Float32s, Float32s, Float32s]:
+    """Uncorrelated columns, the matrix that made them so, and the centre that was taken off first."""
+    centre = points.mean(axis=0, dtype=np.float64).astype(np.float32)
+    points -= centre
+    turn = whitening(points, min(len(points) // MEMBERS_PER_DIRECTION, DIRECTIONS))
+    return points @ turn, turn, centre
 
 
 @compiled
-def _sums(rows: SparseRows, table: Float32s, sums: Float32s, first: int, last: int) -> None:
+def _sums(rows: SparseRows, table: Float32s, scales: Float32s, sums: Float32s, first: int, last: int) -> None:
     for row in range(first, last):
         for entry in range(np.int64(rows.starts[row]), np.int64(rows.starts[row + 1])):
             other, coming = rows.others[entry], rows.others[min(entry + LOOK_AHEAD, len(rows.others) - 1)]
@@ -79,3 +85,5 @@ def _sums(rows: SparseRows, table: Float32s, sums: Float32s, first: int, last: i
                 prefetch(table, table.shape[1] * coming + line)
             for column in range(table.shape[1]):
                 sums[row, column] += table[other, column]
+        for column in range(table.shape[1]):
+            sums[row, column] *= scales[row]
