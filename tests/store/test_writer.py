@@ -122,12 +122,27 @@ def test_the_feed_states_new_counts_and_stays_bounded(redis_settings):
         feed(store, [rating("u", f"i{n}", 1 + round_number % 2, time=round_number) for n in range(1000)])
 
     entries = store.connection.run("XRANGE", store.keys.first.feed, "-", "+")
-    assert 65_536 <= 2000 * len(entries) <= 75_000
-    counts = change_feed.decode(entries[-1][1][3]).counts
-    assert sorted(counts[at + 1 : at + 3] for at, part in enumerate(counts) if part == "i0") == [
-        [0, 0],
-        [1, 1],
-    ]
+    changes = [change_feed.decode(fields[3]) for _, fields in entries]
+    assert 65_536 <= sum(one.size for one in changes) <= 75_000
+    counts = [part for one in changes for part in one.counts]
+    latest = [counts[at + 1 : at + 3] for at, part in enumerate(counts) if part == "i0"][-2:]
+    assert sorted(latest) == [[0, 0], [1, 1]]
+
+
+def test_calls_are_smaller_while_they_bring_new_ids(redis_settings):
+    store = Store(redis_settings)
+    writer = open_writer(store)
+
+    def calls(offset, user):
+        before = store.connection.run("XLEN", store.keys.first.feed)
+        events = [rating(f"{user}{n}", "i", 1 + offset % 5, time=offset) for n in range(3000)]
+        writer.submit(batch_of(writer, {0: [(offset, events)]}))
+        writer.finish()
+        return store.connection.run("XLEN", store.keys.first.feed) - before
+
+    first, _, known, _, new = (calls(*turn) for turn in enumerate("aaabc"))
+
+    assert first == new >= 2 * known
 
 
 def feed_bytes(store):

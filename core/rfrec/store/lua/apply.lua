@@ -9,8 +9,8 @@
 -- ARGV[2]: a MessagePack array of the fields named below. See `store.writing.calls`.
 -- ARGV[3]: the packed entries, in the order of `entry_targets`.
 -- ARGV[4]: the catalogue's packed entries, in the order of `catalogue`.
--- Returns the number of events that a later event had already overruled; or, having written nothing,
--- -1 if the meta differs and -2 if a position does.
+-- Returns {how many events a later event had already overruled, how many users and items were new}; or,
+-- having written nothing, -1 if the meta differs and -2 if a position does.
 
 --include counts
 
@@ -236,7 +236,7 @@ end
 for u = 1, user_count do
   if sizes[u] > 1 or user_markers[u] or is_large[u] == 1 or not add_if_new(u) then apply_entries(u) end
 end
-if #actors > 0 then call('SADD', users, unpack(actors)) end
+local new_ids = #actors > 0 and call('SADD', users, unpack(actors)) or 0
 
 local COUNTS = FIXED_KEYS + user_count
 local new_counts, listed, ratings, actions = {}, 0, 0, 0
@@ -247,11 +247,11 @@ for i = 1, #cells do
   local count = adjust(KEYS[COUNTS + owner], labels[code], difference)
   if owner > user_count then
     local item = item_ids[owner - user_count]
-    if count == difference then call('SADD', items, item) end
+    if count == difference then new_ids = new_ids + call('SADD', items, item) end
     new_counts[listed + 1], new_counts[listed + 2], new_counts[listed + 3], listed = item, code - 1, count, listed + 3
     if code >= FIRST_ACTION_CODE then actions = actions + difference end
   else
-    if count == difference then call('SADD', users, user_id(owner)) end
+    if count == difference then new_ids = new_ids + call('SADD', users, user_id(owner)) end
     ratings = ratings + difference
     -- A ledger of ratings alone cannot be large unless one of its counts is, which saves most calls of HLEN.
     if count * levels >= large_ledger then may_be_large[owner] = true end
@@ -285,4 +285,4 @@ for _, move in ipairs(moves) do
     call('HDEL', rebuild, move[1])
   end
 end
-return stale + stale_values
+return {stale + stale_values, new_ids}

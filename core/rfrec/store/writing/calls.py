@@ -45,6 +45,10 @@ class ApplyCall:
         self._catalogue_entries: list[int] = []
 
     @property
+    def ids(self) -> int:
+        return len(self._users) + len(self._targets)
+
+    @property
     def work(self) -> int:
         """What the call costs Redis, in events.
 

@@ -21,6 +21,8 @@ from rfrec.store.writing.erasing import covered_entries, latest_time
 # Redis takes a few microseconds an event, and no call should hold it for more than about 10 ms.
 # Lua also takes under 8,000 arguments for a command, and a call has at most twice this many.
 WORK_PER_CALL = 2000
+NEW_ID_COST = 3
+"""A call of new ids costs this many times more, at worst: Redis makes keys, and its tables fault in pages."""
 USERS_PER_SCAN = 20
 
 _FORGETS = {name for name, op in OPS.items() if op.changes == "marker"}
@@ -64,6 +66,8 @@ class Writer:
         self._in_flight: InFlight | None = None
         self._calls: list[ApplyCall] = []
         self._tally = Applied()
+        self._new_share = 1.0
+        """Of the users and items in the latest calls."""
 
     def offsets(self) -> dict[int, int]:
         return lowest_offsets(self.positions)
@@ -153,12 +157,13 @@ class Writer:
     def _cut(self, shard: int, shares: list[_Share]) -> list[ApplyCall]:
         """The calls that are still to send. Those before a `forget` have been run."""
         calls, stride = [ApplyCall(shard)], max(1, WORK_PER_CALL // 20)
+        most_work = WORK_PER_CALL / (1 + (NEW_ID_COST - 1) * self._new_share)
         for span, rows, outcomes in shares:
             partition, stored = span.partition, self.positions[shard].get(span.partition, START)
             for start, stop, forgets in _segments(outcomes):
                 for taken in range(start, stop, stride):
                     is_forgetting = forgets and taken == start
-                    if is_forgetting or calls[-1].work >= WORK_PER_CALL:
+                    if is_forgetting or calls[-1].work >= most_work:
                         # The `step` stays until the span's end, since the rest of it may hold the `forget`.
                         step = self.positions[shard].get(partition, START).step
                         self._move(calls[-1], partition, span.position_of(rows[taken])._replace(step=step))
@@ -188,14 +193,15 @@ class Writer:
     def _erase(
         self, shard: int, partition: int, before: Mapping[str, int], *, only_actions: bool = False
     ) -> Iterator[None]:
+        size = max(1, WORK_PER_CALL // (2 * NEW_ID_COST))  # Removing a key costs as much as making it.
         for found in covered_entries(self._store, self._shards[shard], before, only_actions=only_actions):
             call = ApplyCall(shard)
             for user, entries in found.items():
-                for first in range(0, len(entries), WORK_PER_CALL // 2):
-                    if call.work >= WORK_PER_CALL // 2:
+                for first in range(0, len(entries), size):
+                    if call.work >= size:
                         self._step(call, partition)
                         call = ApplyCall(shard)
-                    call.erase(user, entries[first : first + WORK_PER_CALL // 2])
+                    call.erase(user, entries[first : first + size])
             # Also with nothing to erase, so that whoever waits sees that the work goes on.
             self._step(call, partition)
             yield
@@ -222,15 +228,14 @@ class Writer:
             return
         in_flight, self._in_flight = self._in_flight, None
         replies = self._store.connection.receive(in_flight)
+        if int in map(type, replies):
+            raise Moved("The store is not where this consumer left it.")
         events, stale, rejected = self._tally
-        for call, reply in zip(self._calls, replies, strict=True):
-            if reply < 0:
-                raise Moved("The store is not where this consumer left it.")
-            events, stale, rejected = (
-                events + call.events,
-                stale + reply,
-                rejected + call.rejected,
-            )
+        ids = new_ids = 0
+        for call, (its_stale, its_new_ids) in zip(self._calls, replies, strict=True):
+            events, stale, rejected = events + call.events, stale + its_stale, rejected + call.rejected
+            ids, new_ids = ids + call.ids, new_ids + its_new_ids
+        self._new_share = new_ids / ids if ids else self._new_share
         self._tally, self.confirmed = Applied(events, stale, rejected), self._sent
 
 
