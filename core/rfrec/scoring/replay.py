@@ -52,6 +52,10 @@ class Replay:
         table.set_hidden(dict.fromkeys(past.item_ids, False))
         table.set_titles({item: title for item, title in past.titles.items() if item in table.index})
         table.set_tags({item: tags for item, tags in past.tags.items() if item in table.index})
+        if past.times is not None and not rewound:
+            # A new epoch costs a pass over the table, so a sample that adds nothing brings most at once.
+            items, times = past.items[::_CHUNKS].astype(np.intp), past.times[::_CHUNKS]
+            self._add_to_trend(items, past.kinds[::_CHUNKS], times, np.zeros_like(times))
         size = len(past) // _CHUNKS + 1
         for start in range(0, len(past), size):
             part = slice(start, start + size)
