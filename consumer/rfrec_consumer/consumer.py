@@ -90,7 +90,7 @@ class Consumer:
         if self._group is None:
             # Whatever would stop this consumer should do so before it takes partitions from the others.
             self._watchdog.open([])
-            self._group = Group(self._settings, self._settings.topic, self._settings.prefix, values_only=True)
+            self._group = Group(self._settings, self._settings.topic, self._settings.prefix)
         group = self._group
         if not group.joining and (group.needs_start or self._handler is None):
             self._start(group)

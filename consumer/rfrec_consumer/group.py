@@ -12,7 +12,6 @@ from rfrec.errors import Refused
 from rfrec.settings import Settings
 from rfrec.stream import kafka
 from rfrec.stream.internals.groups import keep_joining
-from rfrec.stream.internals.records import read_values_only
 
 log = logging.getLogger("rfrec")
 
@@ -34,15 +33,13 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
     After any error from `poll`, close it and make a new one: the client may spin for ever.
     """
 
-    def __init__(
-        self, settings: Settings, topic: str, name: str, *, values_only: bool = False, **config: Any
-    ) -> None:
+    def __init__(self, settings: Settings, topic: str, name: str, **config: Any) -> None:
         self.partitions: list[int] = []
         self.needs_start = False
         self._settings, self._topic = settings, topic
         self._joining_since: float | None = time.monotonic()
         self._committed: dict[Any, Any] = {}
-        self._name, self._values_only, self._config = name, values_only, config
+        self._name, self._config = name, config
         self._session_seconds = SESSION_SECONDS
         self._client = self._subscribe()
 
@@ -59,8 +56,6 @@ class Group(ConsumerRebalanceListener):  # type: ignore[misc]
             fetch_max_wait_ms=100,
             **self._config,
         )
-        if self._values_only:
-            read_values_only(client)
         client.subscribe([self._topic], listener=self)
         return client
 

@@ -33,7 +33,7 @@ It would be cut back to the time of its record, so the event would count as newe
 SECONDS_BELOW, MILLISECONDS_BELOW, MICROSECONDS_BELOW = 10**11, 10**14, 10**17
 
 _RATING_TYPES = frozenset({int, float, str})
-_EPOCH = datetime.fromtimestamp(0, UTC)
+_EPOCH, _MILLISECOND = datetime.fromtimestamp(0, UTC), timedelta(milliseconds=1)
 # Possessive, or a long run of digits would take quadratic time to refuse.
 _NUMBER = re.compile(r"\s*+[-+]?(\d++\.?+\d*+|\.\d++)([eE][-+]?\d++)?\s*+", re.ASCII)
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
@@ -173,7 +173,7 @@ def milliseconds(timestamp: object) -> int:
                 number = int(timestamp) if timestamp.isdecimal() else float(timestamp)
             else:
                 moment = datetime.fromisoformat(timestamp.strip())
-                elapsed = (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(milliseconds=1)
+                elapsed = ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) // _MILLISECOND
                 if elapsed >= 0:
                     return elapsed
                 number = elapsed

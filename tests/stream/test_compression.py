@@ -32,11 +32,9 @@ def produce(settings, partitions_and_values, batch_size):
         assert all(future.succeeded() for future in sent)
 
 
-def polls(settings, count, values_only=False):
+def polls(settings, count):
     """The records of each poll, until there have been `count`."""
     with closing(kafka.consumer(settings, auto_offset_reset="earliest")) as client:
-        if values_only:
-            records.read_values_only(client)
         client.assign([TopicPartition(settings.topic, partition) for partition in range(12)])
         while count:
             polled = eventually(lambda: client.poll(500, 4000))
@@ -58,14 +56,13 @@ def test_the_producer_packs_as_it_is_told(settings, monkeypatch):
     assert [("none", "gzip", "snappy", "lz4", "zstd")[codec] for codec in codecs] == list(COMPRESSIONS)
 
 
-@pytest.mark.parametrize("values_only", [False, True])
-def test_a_poll_is_bounded_in_bytes_whatever_came_before(settings, values_only):
+def test_a_poll_is_bounded_in_bytes_whatever_came_before(settings):
     rng = random.Random(1)
     sizes = [10] * 5000 + [rng.choice([10, 30_000, 700_000]) for _ in range(150)]
     values = [(b"%d " % number).ljust(size) for number, size in enumerate(sizes)]
     produce(settings, [(rng.randrange(3), value) for value in values], batch_size=5 << 20)
 
-    found = [[record.value for record in poll] for poll in polls(settings, len(values), values_only)]
+    found = [[record.value for record in poll] for poll in polls(settings, len(values))]
 
     assert max(sum(map(len, poll[:-1])) for poll in found) < records.BYTES_PER_POLL
     assert sorted(value for poll in found for value in poll) == sorted(values)

@@ -11,8 +11,9 @@ from kafka.record.default_records import DefaultRecordBatch
 from kafka.record.util import calc_crc32c
 
 from rfrec.stream.internals import unpacking
-from rfrec.stream.internals.records import PartitionRecords, PartitionValues, Record
+from rfrec.stream.internals.records import PartitionRecords
 
+FIELDS = ("offset", "timestamp", "value", "serialized_value_size", "partition", "key", "headers")
 ATTRIBUTES = DefaultRecordBatch.ATTRIBUTES_OFFSET
 
 
@@ -46,13 +47,11 @@ def random_batch(rng, first_offset):
     return sealed(batch), first_offset + offset
 
 
-def takes(reader, data, start, size):
+def takes(reader, data, start, size, fields=FIELDS[:4]):
     """What each poll would return, and the position after it."""
-    records = reader(start, TopicPartition("ratings", 0), MemoryRecords(data))
+    records = reader(start, TopicPartition("ratings", 3), MemoryRecords(data))
     while records:
-        taken = [
-            [getattr(record, name) for name in Record.__struct_fields__] for record in records.take(size)
-        ]
+        taken = [[getattr(record, name) for name in fields] for record in records.take(size)]
         yield taken, records.next_fetch_offset
 
 
@@ -64,15 +63,10 @@ def test_records_and_positions_are_the_clients_own(seed, monkeypatch):
         batch, end = random_batch(rng, end)
         data += batch
     # A broker cuts a fetch off anywhere.
-    arguments = data + batch[: rng.randrange(30)], rng.randrange(2**33, end), rng.choice([1, 7, 4000])
+    arguments = data + batch[: rng.randrange(30)], rng.randrange(2**33, end), rng.choice([1, 7, 4000]), FIELDS
     expected = list(takes(Fetcher.PartitionRecords, *arguments))
     assert expected[0][0]
-    assert list(takes(PartitionValues, *arguments)) == expected
-    whole, own = (
-        reader(arguments[1], TopicPartition("ratings", 0), MemoryRecords(arguments[0])).take()
-        for reader in (PartitionRecords, Fetcher.PartitionRecords)
-    )
-    assert whole == own
+    assert list(takes(PartitionRecords, *arguments)) == expected
 
 
 @pytest.mark.parametrize("codec", range(1, 5))
@@ -85,14 +79,13 @@ def test_a_record_that_is_too_long_keeps_its_place_and_the_start_of_its_value(co
     builder.append(9, None, b"last")
     builder.close()
 
-    [(records, position)] = takes(PartitionValues, bytes(builder.buffer()), 0, 10)
+    [(records, position)] = takes(PartitionRecords, bytes(builder.buffer()), 0, 10)
 
     assert (records, position) == ([[0, 7, b"v" * 101, 101], [1, 8, b"short", 5], [2, 9, b"last", 4]], 3)
 
 
 @pytest.mark.parametrize("damage", ["checksum", "value's size", "record's size", "count"])
-@pytest.mark.parametrize("reader", [PartitionRecords, PartitionValues])
-def test_a_damaged_batch_is_never_passed(damage, reader):
+def test_a_damaged_batch_is_never_passed(damage):
     builder = MemoryRecordsBuilder(2, 0, 1 << 20)
     builder.append(1, None, b"value")
     builder.close()
@@ -100,7 +93,7 @@ def test_a_damaged_batch_is_never_passed(damage, reader):
     struct.pack_into(">q", bad, 0, 1)
     body = DefaultRecordBatch.HEADER_STRUCT.size
     bad[{"checksum": -2, "value's size": body + 5, "record's size": body, "count": body - 1}[damage]] += 2
-    polls = takes(reader, good + (bytes(bad) if damage == "checksum" else sealed(bad)), 0, 10)
+    polls = takes(PartitionRecords, good + (bytes(bad) if damage == "checksum" else sealed(bad)), 0, 10)
     assert next(polls) == ([[0, 1, b"value", 5]], 1)
     with pytest.raises(errors.CorruptRecordError):
         next(polls)

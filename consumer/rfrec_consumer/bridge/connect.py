@@ -1,10 +1,10 @@
 """Kafka Connect's JSON: an optional schema wrapper, and decimals and dates that need it to be read."""
 
-import base64
 import json
+from binascii import a2b_base64
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from decimal import Decimal
 from functools import lru_cache, partial
 from typing import Any
 
@@ -56,6 +56,7 @@ class _Schema:
 
 
 _decode_wrapper = msgspec.json.Decoder(_Wrapper).decode
+_recent_heads: deque[tuple[bytes, bytes]] = deque(maxlen=8)
 
 
 def parse(value: bytes) -> tuple[Any, Object]:
@@ -63,9 +64,7 @@ def parse(value: bytes) -> tuple[Any, Object]:
     if len(value) > MAX_RECORD_BYTES:
         raise BadRequest(f"the record has {len(value):,} bytes, and may have at most {MAX_RECORD_BYTES:,}")
     try:
-        # The schema is most of a record, and the same in the next one, so it is left as text.
-        wrapper = _decode_wrapper(value)
-        text, payload = bytes(wrapper.schema), _json(bytes(wrapper.payload))
+        text, payload = _unwrap(value)
     except (ValueError, RecursionError):
         message = _json(value)
         if not (isinstance(message, dict) and message.keys() == {"schema", "payload"}):
@@ -76,6 +75,18 @@ def parse(value: bytes) -> tuple[Any, Object]:
         return schema.decode(payload), schema.defaults
     except (AttributeError, KeyError, TypeError, ValueError, ArithmeticError):
         raise BadRequest("the payload does not match the schema that comes with it") from None
+
+
+def _unwrap(value: bytes) -> tuple[bytes, Any]:
+    """The schema as text, and the payload. A schema is most of a record, and the same in the next one."""
+    for head, text in _recent_heads:
+        if value.startswith(head) and value.endswith(b"}"):
+            return text, _json(value[len(head) : -1])
+    wrapper = _decode_wrapper(value)
+    text = bytes(wrapper.schema)
+    if value.startswith(head := b'{"schema":%b,"payload":' % text):
+        _recent_heads.appendleft((head, text))
+    return text, _json(bytes(wrapper.payload))
 
 
 @lru_cache(16)
@@ -119,5 +130,5 @@ def _decimal(text: Any, scale: int) -> Any:
     """
     if not isinstance(text, str):
         return text
-    unscaled = int.from_bytes(base64.b64decode(text, validate=True), signed=True)
-    return unscaled if scale == 0 else float(Decimal(unscaled).scaleb(-scale))
+    unscaled = int.from_bytes(a2b_base64(text, strict_mode=True), signed=True)
+    return unscaled if scale == 0 else float(f"{unscaled}e{-scale}")

@@ -1,5 +1,7 @@
-"""kafka-python's network layer, made to report a refused login instead of a timeout."""
+"""kafka-python's network layer, made to read in large pieces, and to report a refused login as one."""
 
+from contextlib import suppress
+from ssl import SSLSocket
 from typing import Any
 
 from kafka import errors
@@ -8,6 +10,7 @@ from kafka.net.manager import KafkaConnectionManager
 from kafka.net.selector import NetworkSelector
 
 REFUSED_LOGINS = (errors.SaslAuthenticationFailedError, errors.UnsupportedSaslMechanismError)
+READ_BYTES = 1 << 20
 
 
 def network(**config: Any) -> Any:
@@ -35,9 +38,14 @@ class _Manager(KafkaConnectionManager):  # type: ignore[misc]
     async def _build_transport(self, *arguments: Any, **options: Any) -> Any:
         """A broker refuses and hangs up. When both arrive at once, the client would drop the refusal."""
         transport = await super()._build_transport(*arguments, **options)
-        receive = transport._sock_recv
+        # TLS yields one small record to each read, and may hold more that no event would announce.
+        receive, is_tls = transport._sock_recv, isinstance(transport._sock, SSLSocket)
 
         def data_before_the_end() -> tuple[bytes, Exception | None]:
+            # The client reads 4 KB at a time, and after each read waits for any busy thread to give way.
+            with suppress(OSError):
+                if transport._sock is not None and not is_tls and (data := transport._sock.recv(READ_BYTES)):
+                    return data, None
             data, end = receive()
             return data, None if data else end
 

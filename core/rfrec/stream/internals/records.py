@@ -1,4 +1,4 @@
-"""Has kafka-python end a poll at a number of unpacked bytes, and read no more of a record than is needed.
+"""Has kafka-python end a poll at a number of unpacked bytes, and read each record with less work.
 
 The client still checks each batch, and leaves out aborted transactions and their markers.
 """
@@ -19,10 +19,26 @@ BYTES_PER_POLL = 2 << 20
 
 
 class Record(msgspec.Struct, gc=False):
+    """What rfrec needs of the client's own record, under the same names."""
+
+    partition: int
     offset: int
     timestamp: int
+    key: bytes | None
     value: bytes | None
     serialized_value_size: int
+    size: int
+    packed_headers: bytes
+
+    @property
+    def headers(self) -> list[tuple[str, bytes | None]]:
+        packed, fields = self.packed_headers, list[Any]()
+        count, at = decode_varint(packed, 0)
+        for _ in range(2 * count):
+            size, start = decode_varint(packed, at)
+            at = start + max(size, 0)
+            fields.append(packed[start:at] if size >= 0 else None)
+        return [(fields[at].decode(errors="replace"), fields[at + 1]) for at in range(0, len(fields), 2)]
 
 
 def bound_polls(client: Any) -> None:
@@ -30,41 +46,7 @@ def bound_polls(client: Any) -> None:
     client._fetcher.__class__ = _BoundedFetcher
 
 
-def read_values_only(client: Any) -> None:
-    """From now on, a record from this client's `poll` has only the fields of `Record`. That is faster."""
-    client._fetcher.PartitionRecords = PartitionValues
-
-
 class _Batch(DefaultRecordBatch):  # type: ignore[misc]
-    """A batch that is unpacked in pieces."""
-
-    __slots__ = ()
-
-    def __iter__(self) -> Iterator[Any]:
-        return self.records()
-
-    def records(self) -> Iterator[Any]:
-        left = self.records_count
-        try:
-            # Looking one piece ahead keeps back all of a usual batch if its count is wrong.
-            for piece, following in pairwise(chain(pieces(self), [None])):
-                records = self._parse(piece or b"")
-                left -= len(records)
-                if left < 0 or (left and following is None):
-                    raise ValueError("it does not hold as many records as it says")
-                yield from records
-        except (ValueError, IndexError) as error:
-            raise errors.CorruptRecordError(f"The batch at {self.base_offset} is damaged: {error}") from None
-
-    def _parse(self, piece: bytes) -> list[Any]:
-        self._buffer, self._pos = piece, 0  # type: ignore[misc]
-        records = []
-        while self._pos < len(piece):
-            records.append(self._read_msg())
-        return records
-
-
-class _ValueBatch(_Batch):
     """To the client, one record that stands just before the batch and has the batch as its value."""
 
     __slots__ = ()
@@ -75,35 +57,51 @@ class _ValueBatch(_Batch):
     def __len__(self) -> int:
         return int(self.size_in_bytes)
 
-    def _parse(self, piece: bytes) -> list[Record]:
+    def records(self, partition: int) -> Iterator[Record]:
+        left = self.records_count
+        try:
+            # Looking one piece ahead keeps back all of a usual batch if its count is wrong.
+            for piece, following in pairwise(chain(pieces(self), [None])):
+                records = self._parse(piece or b"", partition)
+                left -= len(records)
+                if left < 0 or (left and following is None):
+                    raise ValueError("it does not hold as many records as it says")
+                yield from records
+        except (ValueError, IndexError) as error:
+            raise errors.CorruptRecordError(f"The batch at {self.base_offset} is damaged: {error}") from None
+
+    def _parse(self, piece: bytes, partition: int) -> list[Record]:
         first_offset, first_time = self.base_offset, self.first_timestamp
         append_time = self.max_timestamp if self.timestamp_type == self.LOG_APPEND_TIME else None
         records, end, last = [], 0, len(piece)
         while end < last:
-            size, at = decode_varint(piece, end)
-            end = at + size
+            whole, at = decode_varint(piece, end)
+            end = at + whole
             time, at = decode_varint(piece, at + 1)  # After a byte of attributes.
             offset, at = decode_varint(piece, at)
-            size, at = decode_varint(piece, at)  # The key's.
-            size, at = decode_varint(piece, at + size if size > 0 else at)
-            if at + size >= end or end > last:
+            size, at = decode_varint(piece, at)
+            key = piece[at : (at := at + size)] if size >= 0 else None
+            size, at = decode_varint(piece, at)
+            value = piece[at : (at := at + size)] if size >= 0 else None
+            if at >= end or end > last:
                 raise ValueError("a value runs past its record")
             time = first_time + time if append_time is None else append_time
-            value = piece[at : at + size] if size >= 0 else None
-            records.append(Record(first_offset + offset, time, value, size))
+            records.append(
+                Record(partition, first_offset + offset, time, key, value, size, whole, piece[at:end])
+            )
         return records
 
 
 class _Batches:
-    """The batches of a fetch, as the given subclass."""
+    """The batches of a fetch, each as a `_Batch`."""
 
-    def __init__(self, batches: Any, kind: type[_Batch]) -> None:
-        self._batches, self._kind = batches, kind
+    def __init__(self, batches: Any) -> None:
+        self._batches = batches
 
     def next_batch(self) -> Any:
         batch = self._batches.next_batch()
         if type(batch) is DefaultRecordBatch and not batch.is_control_batch:
-            batch.__class__ = self._kind
+            batch.__class__ = _Batch
         return batch
 
 
@@ -127,17 +125,14 @@ class PartitionRecords(Fetcher.PartitionRecords):  # type: ignore[misc]
             self._next_inline_exception = error
         return records
 
-    def _unpack_records(self, place: Any, batches: Any, *deserializers: Any) -> Any:
-        return super()._unpack_records(place, _Batches(batches, _Batch), *deserializers)
-
-
-class PartitionValues(PartitionRecords):
     def _unpack_records(self, place: Any, batches: Any, *deserializers: Any) -> Iterator[Any]:
-        for found in super()._unpack_records(place, _Batches(batches, _ValueBatch), *deserializers):
-            # The formats before Kafka 0.11 come record by record.
-            for record in found.value.records() if type(found.value) is _ValueBatch else (found,):
+        for found in super()._unpack_records(place, _Batches(batches), *deserializers):
+            if type(found.value) is not _Batch:  # The formats before Kafka 0.11 come record by record.
+                yield found
+                continue
+            for record in found.value.records(place.partition):
                 self.next_fetch_offset = record.offset + 1
-                self.bytes_read += record.serialized_value_size
+                self.bytes_read += record.size
                 yield record
 
 
