@@ -1,5 +1,6 @@
 """The lookup worker's request metrics."""
 
+import threading
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -17,9 +18,9 @@ _OPERATIONS = {reply: op for op, (_, reply) in reversed(OPERATIONS.items())}
 
 
 class RequestCounts:
-    """The requests of one interface, written by one thread.
+    """The requests of one interface, counted a batch at a time.
 
-    The library's histogram takes one request at a time under a lock, which would cost more than answering it.
+    The library's histogram takes one request at a time, which would cost more than answering it.
     """
 
     def __init__(self) -> None:
@@ -31,18 +32,20 @@ class RequestCounts:
         self.expired = 0
         self.buckets = [0] * (len(BOUNDS) + 1)
         self.seconds = 0.0
+        self._lock = threading.Lock()
 
     def add(self, replies: Sequence[Reply | Failure], seconds: float) -> None:
         """Count replies that each took this long."""
-        self.buckets[bisect_left(BOUNDS, seconds)] += len(replies)
-        self.seconds += seconds * len(replies)
-        for reply in replies:
-            if isinstance(reply, Failure):
-                self.failed[reply.error.code] += 1
-            else:
-                self.answered[type(reply)] += 1
-                if isinstance(reply, RecommendReply | SimilarReply):
-                    self.lists[type(reply), reply.items[0].source if reply.items else "empty"] += 1
+        with self._lock:
+            self.buckets[bisect_left(BOUNDS, seconds)] += len(replies)
+            self.seconds += seconds * len(replies)
+            for reply in replies:
+                if isinstance(reply, Failure):
+                    self.failed[reply.error.code] += 1
+                else:
+                    self.answered[type(reply)] += 1
+                    if isinstance(reply, RecommendReply | SimilarReply):
+                        self.lists[type(reply), reply.items[0].source if reply.items else "empty"] += 1
 
 
 class RequestMetrics(Collector):

@@ -26,9 +26,10 @@ def run(settings: Settings, http: str | None = None) -> None:
     stop = stop_on_signals()
     with Recommender(settings) as recommender:
         metrics = RequestMetrics()
-        queue = QueueServer(recommender, metrics.redis)
-        background = BackgroundTasks(recommender, lambda: queue.not_ready_reason)
-        jobs: list[Job] = [queue.run, background.beat, background.follow]
+        # One computes while the other waits for Redis.
+        first, second = (QueueServer(recommender, metrics.redis) for _ in range(2))
+        background = BackgroundTasks(recommender, lambda: first.not_ready_reason or second.not_ready_reason)
+        jobs: list[Job] = [first.run, second.run, background.beat, background.follow]
         if http is not None:
             from rfrec_worker.http_server import HttpServer
 
