@@ -2,15 +2,15 @@
 
     python -m benchmarks.lookups_real [ml-1m/ratings.dat]
 
-Each user's last rating is held out. Quality is that of the lists that are timed: whether the top 10 holds the
-held-out item. The release has a store of its own.
+The latest twentieth of the ratings is held out. Quality is that of the lists that are timed: nDCG@10 against
+the item that a user rated next, and against all that they went on to rate. The release has a store of its own.
 """
 
 import json
-import math
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager, redirect_stdout
@@ -63,23 +63,41 @@ def timed(settings: Settings, env: dict[str, str], users: list[str]) -> dict[str
     return json.loads(subprocess.check_output(command, input=json.dumps(users).encode(), env=variables))
 
 
-def als(known: Interactions, users: np.ndarray) -> tuple[list[float], list[list[str]]]:
-    """Milliseconds for a list, and the lists. It holds everything in memory, and reads no store."""
+def split(rows: Interactions) -> tuple[Interactions, dict[str, list[str]]]:
+    """The earlier ratings, and the later items of each user who has both."""
+    is_later = rows.times > np.quantile(rows.times, 0.95)
+    known, later = rows.take(~is_later), defaultdict(list)
+    kept = rows.take(is_later & np.isin(rows.users, known.users))
+    for user, item in zip(kept.users.tolist(), kept.items.tolist(), strict=True):
+        later[rows.user_ids[user]].append(rows.item_ids[item])
+    return known, later
+
+
+def quality(lists: dict[str, list[str]], later: dict[str, list[str]], most: int | None = None) -> float:
+    gains, later = 1 / np.log2(np.arange(10) + 2), {user: items[:most] for user, items in later.items()}
+    return np.mean(
+        [gains @ np.isin(lists[user], items) / gains[: len(items)].sum() for user, items in later.items()]
+    )
+
+
+def als(known: Interactions, **options: float) -> Callable[[str], list[str]]:
+    """It holds everything in memory, and reads no store."""
     shape = len(known.user_ids), len(known.item_ids)
     matrix = csr_matrix((np.ones(len(known), np.float32), (known.users, known.items)), shape)
-    model = AlternatingLeastSquares(factors=64, random_state=0)
+    model = AlternatingLeastSquares(factors=64, random_state=0, **options)
     model.fit(matrix, show_progress=False)
-    histories = [matrix[user] for user in users]
-
-    def ask(number: int) -> list[str]:
-        return [known.item_ids[item] for item in model.recommend(users[number], histories[number])[0]]
-
-    return [milliseconds(ask, len(users))() for _ in range(3)], list(map(ask, range(len(users))))
+    asked = {user: (row, matrix[row]) for row, user in enumerate(known.user_ids)}
+    return lambda user: [known.item_ids[item] for item in model.recommend(*asked[user])[0]]
 
 
-def quality(lists: list[list[str]], held_out: list[str]) -> str:
-    places = [items.index(item) for items, item in zip(lists, held_out, strict=True) if item in items]
-    return f"nDCG {sum(1 / math.log2(place + 2) for place in places) / len(lists):.3f}"
+def tuned_als(known: Interactions) -> Callable[[str], list[str]]:
+    earlier, later = split(known)
+
+    def score(options: dict[str, float]) -> float:
+        return quality(dict(zip(later, map(als(earlier, **options), later), strict=True)), later)
+
+    grid = [{"alpha": alpha, "regularization": ridge} for alpha in (1, 4, 16) for ridge in (1, 30, 150)]
+    return als(known, **max(grid, key=score))
 
 
 def waits(recommender: Recommender, users: list[str], job: Callable[[], object]) -> float:
@@ -103,8 +121,8 @@ def every_list(settings: Settings, users: list[str], folder: Path) -> None:
             "command": lambda: run_rfrec("recommend", "--all", folder / "lists.csv", settings=settings),
         }
         figures = harness.in_turn({name: partial(harness.seconds, job) for name, job in work.items()})
-        calm = waits(recommender, users, lambda: time.sleep(2))
-        busy = waits(recommender, users, work["command"])
+        calm = waits(recommender, users, lambda: time.sleep(6))
+        busy = waits(recommender, users, lambda: [work["command"]() for _ in range(3)])
     harness.compare("Top 10, p99, beside `recommend --all`", [busy], "With nothing beside it", [calm], "ms")
     name = f"`recommend --all`, {len(users):,} users"
     harness.compare(name, figures["all"], "A loop over `Recommender.recommend`", figures["loop"], "s", 4)
@@ -113,10 +131,14 @@ def every_list(settings: Settings, users: list[str], folder: Path) -> None:
 
 def main(source: str = "ml-1m/ratings.dat") -> None:
     rows, name = read_interactions(harness.data(source)), Path(source).parent
-    is_last = np.append(rows.users[1:] != rows.users[:-1], True)
-    known, sample = rows.take(~is_last), np.random.default_rng(0).permutation(len(rows.user_ids))[:USERS]
-    users = [rows.user_ids[user] for user in sample]
-    held_out = [rows.item_ids[item] for item in rows.items[is_last][sample]]
+    known, later = split(rows)
+    everyone = [rows.user_ids[user] for user in np.unique(known.users)]
+    users = list(dict.fromkeys([*later, *np.random.default_rng(0).permutation(everyone).tolist()]))[:USERS]
+
+    def rated(name: str, lists: list[list[str]]) -> str:
+        first, every = (quality(dict(zip(users, lists, strict=True)), later, most) for most in (1, None))
+        return f"{name}, nDCG {first:.3f} next and {every:.3f} later"
+
     with TemporaryDirectory() as temporary, threadpool_limits(1, "blas"):
         folder = Path(temporary)
         write_csv(known, ratings := folder / "ratings.csv")
@@ -125,13 +147,14 @@ def main(source: str = "ml-1m/ratings.dat") -> None:
             rounds = [(timed(settings, {}, users), timed(old_settings, release, users)) for _ in range(3)]
             new, old = zip(*rounds, strict=True)
             ours, before = ([run["list"] * 1e3 for run in runs] for runs in (new, old))
-            work = f"Top 10 in process on {name}, {quality(new[0]['lists'], held_out)}"
-            harness.compare(work, ours, f"{RELEASE}, {quality(old[0]['lists'], held_out)}", before, "ms", 1.5)
-            theirs, lists = als(known, sample)
-            harness.compare(work, ours, f"{ALS}, untuned, {quality(lists, held_out)}", theirs, "ms")
+            work = rated(f"Top 10 in process on {name}", new[0]["lists"])
+            harness.compare(work, ours, rated(RELEASE, old[0]["lists"]), before, "ms", 1.5)
+            ask = tuned_als(known)
+            theirs = [milliseconds(lambda number: ask(users[number]), len(users))() for _ in range(3)]
+            harness.compare(work, ours, rated(ALS, list(map(ask, users))), theirs, "ms")
             ours, before = ([run["prediction"] * 1e6 for run in runs] for runs in (new, old))
             harness.compare(f"A prediction alone, in process, on {name}", ours, RELEASE, before, "µs", 1)
-            every_list(settings, rows.user_ids, folder)
+            every_list(settings, everyone, folder)
 
 
 if __name__ == "__main__":
