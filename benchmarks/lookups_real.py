@@ -3,7 +3,8 @@
     python -m benchmarks.lookups_real [ml-1m/ratings.dat]
 
 The latest twentieth of the ratings is held out. Quality is that of the lists that are timed: nDCG@10 against
-the item that a user rated next, and against all that they went on to rate. The release has a store of its own.
+the item that a user rated next, and against all that they went on to rate.
+The release has a store of its own.
 """
 
 import json

@@ -172,6 +172,7 @@ def test_a_periodic_learner_waits_out_an_outage_and_replaces_a_lost_model(redis_
             learner = start("--every", "1d", "--metrics", f"127.0.0.1:{port}", settings=settings)
             learner.wait_for("Installed model")
             assert sys.platform != "linux" or os.sched_getscheduler(learner.pid) == os.SCHED_BATCH
+            assert os.getpriority(os.PRIO_PROCESS, learner.pid) > os.getpriority(os.PRIO_PROCESS, 0)
         server.kill()
         eventually(lambda: "Cannot reach" in readiness(port))
 

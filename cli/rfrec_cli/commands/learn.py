@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import os
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import TYPE_CHECKING
 
 import click
 
 from rfrec.errors import BadRequest
 from rfrec.learning.options import Options, usable_cores
+from rfrec.pacing import run_as_batch_work
 from rfrec.settings import Settings, variable
 from rfrec_cli.options import REDIS, SERVICE, json_option, with_settings
 from rfrec_cli.output import note, print_json, print_table
@@ -102,7 +102,7 @@ def learn(
     options = Options(sweeps, gamma, lambda_, weights_only, threads=threads)
     period = None if every is None else period_seconds(every)
 
-    _run_as_batch_work()
+    run_as_batch_work()
     from rfrec.store.store import Store
 
     with closing(Store(settings)) as store:
@@ -125,13 +125,6 @@ def _learn_once(store: Store, options: Options, force: bool, as_json: bool) -> N
         note(f"{unchanged} To learn anyway, add --force.")
         report = unchanged.report
     (print_json if as_json else _print_report)(report)
-
-
-def _run_as_batch_work() -> None:
-    """On Linux, keep a fair share of the processor, but never take a core from a lookup on waking."""
-    with suppress(AttributeError, OSError):
-        if os.sched_getscheduler(0) == os.SCHED_OTHER:
-            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def _move_hold(store: Store, rollback: bool, as_json: bool) -> None:

@@ -15,6 +15,7 @@ from copy import copy
 
 from rfrec.errors import Unavailable
 from rfrec.learning.options import usable_cores
+from rfrec.pacing import run_as_batch_work
 from rfrec.queries import Recommend
 from rfrec.serving import catalogue
 from rfrec.serving.engine import Engine
@@ -22,10 +23,9 @@ from rfrec.serving.user_states import stored_user
 from rfrec.store.snapshot import require_whole
 from rfrec.store.store import Store
 
-USERS_PER_READ = 16
+USERS_PER_READ = 4
 """Few enough that a live lookup never waits long for Redis."""
 ROWS_PER_TASK = 2_000
-NICENESS = 10
 
 Format = Callable[[str, int, list[str], list[float]], str]
 """Makes text of a user, the position of their first item, and their items with the scores."""
@@ -101,7 +101,7 @@ def _start(lists: AllLists, format: Format) -> None:
     _job = lists, format
     # Ctrl-C is for the parent to handle, and the services on this machine come first.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    os.nice(NICENESS)
+    run_as_batch_work()
     threading.Thread(target=_exit_with_parent, daemon=True).start()
 
 
