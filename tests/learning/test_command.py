@@ -27,6 +27,12 @@ from tests.learning.samples import TABLE_ONE_TRIPLES, tasteful
 from tests.learning.stores import Site
 
 
+@pytest.fixture(autouse=True)
+def usual_priority(monkeypatch):
+    """Some tests call the command in this process, which could never raise its priority again."""
+    monkeypatch.setattr("rfrec_cli.commands.learn.run_as_batch_work", lambda: None)
+
+
 @pytest.fixture
 def site(redis_settings):
     with closing(Site(redis_settings)) as filled:
