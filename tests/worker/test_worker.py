@@ -142,7 +142,8 @@ def test_work_that_nobody_waits_for_is_dropped_and_unread_replies_go_soon(rig):
     eventually(lambda: rig.redis.exists("rfrec:reply:last"))
     assert rig.redis.keys("rfrec:reply:*") == [b"rfrec:reply:last"]
     assert rig.redis.ttl("rfrec:reply:last") <= 43
-    assert "rfrec_requests_expired_total 20.0" in httpx.get(f"http://{metrics}/metrics", trust_env=False).text
+    with httpx.Client(trust_env=False) as http:
+        eventually(lambda: "rfrec_requests_expired_total 20.0" in http.get(f"http://{metrics}/metrics").text)
 
 
 @pytest.mark.parametrize("skew", [-3_600, 3_600])
@@ -179,7 +180,7 @@ def test_the_client_gets_its_answer_when_a_worker_is_killed_with_the_request_in_
         def request_in_the_frozen_victims_hand():
             victim.send(signal.SIGCONT)
             client.predict("alice", "I3")
-            eventually(lambda: rig.blocked() == 1, interval=0.001)
+            eventually(lambda: rig.blocked() == 2, interval=0.001)  # Both its threads.
             victim.send(signal.SIGSTOP)
             before = rig.pushes()
             asked = pool.submit(client.predict, "alice", "I5")
