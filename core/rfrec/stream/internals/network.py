@@ -10,7 +10,7 @@ from kafka.net.manager import KafkaConnectionManager
 from kafka.net.selector import NetworkSelector
 
 REFUSED_LOGINS = (errors.SaslAuthenticationFailedError, errors.UnsupportedSaslMechanismError)
-READ_BYTES = 1 << 20
+READ_BYTES = 256 << 10
 
 
 def network(**config: Any) -> Any:
