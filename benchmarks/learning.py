@@ -9,7 +9,7 @@ At 10000000 the last release runs too.
 
 import os
 import pickle
-import resource
+import re
 import subprocess
 import sys
 from array import array
@@ -20,6 +20,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 from surprise import SVD, BaselineOnly
+from threadpoolctl import threadpool_limits
 
 from benchmarks import harness
 from benchmarks.peers import surprise_trainset
@@ -52,17 +53,23 @@ def generated(size):
     return Interactions(DEFAULT_SCALE, *ids, *map(np.asarray, columns))
 
 
+def peak_memory():
+    """`getrusage` would start from the parent's peak."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) << 10
+
+
 def one_run(size, threads):
     """Seconds, events, the peak bytes beyond those of a tiny run, the model's bytes and its items."""
     learn(generated(10_000))  # Loads the compiled code.
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    before = peak_memory()
     events, models = generated(size), []
     seconds = harness.seconds(lambda: models.append(learn(events, Options(threads=threads))[0].model))
-    peak = 1024 * (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before)
+    peak = peak_memory() - before
     return seconds, len(events), peak, len(models[0].to_bytes()), len(models[0].item_ids)
 
 
 def at_scale(size):
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # For the new processes, as `rfrec learn` sets it.
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as fresh:
         (alone, *_), (seconds, events, peak, stored, items) = fresh.map(one_run, [size] * 2, [1, 2])
     work = f"{events:,} generated events"
@@ -79,7 +86,7 @@ def by_release(events):
     columns = events.user_ids, events.item_ids, events.users, events.items, events.kinds, events.times
     command = [sys.executable, "-P", ROOT / "benchmarks/learning_timer.py"]
     with TemporaryDirectory() as folder:
-        env = os.environ | checked_out(Path(folder)) | {"OPENBLAS_NUM_THREADS": "1"}
+        env = os.environ | checked_out(Path(folder))
         return float(subprocess.check_output(command, input=pickle.dumps(columns), env=env))
 
 
@@ -107,7 +114,8 @@ def against_surprise():
 
 
 def main():
-    against_surprise()
+    with threadpool_limits(1, "blas"):
+        against_surprise()
     at_scale(1_000_000)
 
 

@@ -97,7 +97,8 @@ def main():
             (f"Item, {raters:,} ratings", popular_item(rig, client, raters)),
         ):
             for step in steps:
-                taken = [entry[2] / 1000 for entry in rig.store.connection.run("SLOWLOG", "GET", -1)]
+                log = rig.store.connection.run("SLOWLOG", "GET", -1)
+                taken = [entry[2] / 1000 for entry in log if entry[3][0] != b"SLOWLOG"]
                 longest = f"{max(taken):.1f} ms" if taken else "under 0.5 ms"
                 print(f"| {subject} | {step} | {longest} | {sum(ms > 10 for ms in taken)} |", flush=True)
                 node.run("SLOWLOG", "RESET")
