@@ -1,4 +1,4 @@
-"""CPU time for each event, in the consumers, in Redis and in a worker, and the cores that higher rates need."""
+"""CPU time for each event in the consumers, Redis and a worker, and the cores that higher rates need."""
 
 import math
 from contextlib import ExitStack
