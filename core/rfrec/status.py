@@ -44,8 +44,11 @@ def store_status(store: Store, meta: Meta, *, count_items: bool = True) -> Statu
     With several shards, counting the items reads all their ids; `count_items=False` then gives None.
     """
     shards, run_all = store.shard_keys(meta), store.connection.run_all
+    totals = run_all(
+        [("HMGET", shard.totals, "ratings", "actions", "rejected", "events") for shard in shards]
+    )
     ratings, actions, rejected, events = (
-        store.total(meta, name) for name in ("ratings", "actions", "rejected", "events")
+        sum(int(count or 0) for count in column) for column in zip(*totals, strict=True)
     )
     flat_ends, (model, held), items, by_bridges = run_all(
         [
