@@ -9,7 +9,6 @@ At 10000000 the last release runs too.
 
 import os
 import pickle
-import re
 import subprocess
 import sys
 from array import array
@@ -31,6 +30,7 @@ from rfrec.learning.options import Options
 from rfrec.learning.run import learn
 from rfrec.learning.weights.fitting import fit_weights
 from rfrec.scale import DEFAULT_SCALE
+from testbed.memory import peak_bytes
 from testbed.ratings import read_ratings
 
 RELEASE_SIZE = 10_000_000
@@ -53,18 +53,13 @@ def generated(size):
     return Interactions(DEFAULT_SCALE, *ids, *map(np.asarray, columns))
 
 
-def peak_memory():
-    """`getrusage` would start from the parent's peak."""
-    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) << 10
-
-
 def one_run(size, threads):
     """Seconds, events, the peak bytes beyond those of a tiny run, the model's bytes and its items."""
     learn(generated(10_000))  # Loads the compiled code.
-    before = peak_memory()
+    before = peak_bytes()
     events, models = generated(size), []
     seconds = harness.seconds(lambda: models.append(learn(events, Options(threads=threads))[0].model))
-    peak = peak_memory() - before
+    peak = peak_bytes() - before
     return seconds, len(events), peak, len(models[0].to_bytes()), len(models[0].item_ids)
 
 

@@ -6,7 +6,6 @@ python -m tests.faults.overload [--callers N] [--items N]
 import argparse
 import multiprocessing
 import os
-import re
 import socket
 import statistics
 import tempfile
@@ -25,6 +24,7 @@ from rfrec.queries import MAX_ITEMS, MAX_REQUEST_BYTES, Predict
 from rfrec_cli.stack.kafka_server import KafkaServer
 from rfrec_cli.stack.redis_server import RedisServer
 from testbed.commands import Services, run_rfrec
+from testbed.memory import peak_bytes
 from testbed.polling import eventually
 from tests.support.deployment import http_url
 
@@ -71,7 +71,7 @@ def overload(kafka_address, folder, callers=200, items=1_000_000):
             ]
             tagged = client.tags("genre", GENRES).tags
             assert sum(entry.items for entry in tagged) == items
-            peak = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{worker.pid}/status").read_text())[1]) << 10
+            peak = peak_bytes(worker.pid)
             reloads = worker.output.count("item table is loading again")
     print(
         "\n| Load | Took | One prediction beside it | One list beside it | Outcome |\n" + "| --- " * 5 + "|"

@@ -2,10 +2,8 @@
 
 import json
 import random
-import re
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 
 import psutil
 import pytest
@@ -17,6 +15,7 @@ from rfrec.stream.internals import records
 from rfrec.stream.publisher import Publisher
 from rfrec.stream.rejected import read_rejected
 from rfrec.stream.topics import Topics
+from testbed.memory import peak_bytes
 from testbed.polling import eventually
 
 
@@ -80,7 +79,6 @@ def test_a_consumer_stays_small_on_a_backlog_that_unpacks_to_much(settings, serv
     consumer.wait_for("Consuming")
     assert json.loads(rfrec("status", "--wait", "--json").stdout)["ratings"] == 1
 
-    peak_kb = int(re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{consumer.pid}/status").read_text())[1])
-    assert peak_kb < 256 << 10
+    assert peak_bytes(consumer.pid) < 256 << 20
     [(rejected, _)] = read_rejected(settings)
     assert rejected.offset == 200 and "8,388,608" in rejected.cause

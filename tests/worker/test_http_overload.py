@@ -6,7 +6,6 @@ import resource
 import socket
 import sys
 from contextlib import ExitStack, suppress
-from pathlib import Path
 from types import SimpleNamespace
 
 import httpx
@@ -15,6 +14,7 @@ import pytest
 from rfrec_cli.stack.process import Process
 from rfrec_worker import connections
 from testbed.commands import environment
+from testbed.memory import peak_bytes
 from testbed.polling import eventually
 from tests.support.deployment import TABLE_ONE_EVENTS, deploy, http_url
 
@@ -69,8 +69,7 @@ def connect(worker):
     with ExitStack() as links:
         yield connect
     eventually(lambda: worker.http.post("/v1/predict", content=LARGE).is_success)
-    peak = re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{worker.process.pid}/status").read_text())
-    assert int(peak[1]) << 10 < MEMORY_BYTES / 2
+    assert peak_bytes(worker.process.pid) < MEMORY_BYTES / 2
 
 
 def read_to_end(link):
